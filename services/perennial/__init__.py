@@ -1,0 +1,1 @@
+"""Durable, forkable AI agents on your own Kafka."""

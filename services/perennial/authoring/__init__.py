@@ -1,0 +1,1 @@
+"""What an agent's author writes with: `Agent`, `Model`, `tool` and `Context`."""

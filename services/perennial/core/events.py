@@ -1,0 +1,289 @@
+"""Everything that can happen to an agent. schemas/event/ is the same contract in Avro.
+
+Times are milliseconds since the Unix epoch.
+"""
+
+from typing import ClassVar, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, SkipValidation
+
+from perennial.core.ids import event_id
+
+Mode = Literal["steer", "follow_up", "note"]
+Recovery = Literal["report", "retry", "reconcile", "skip"]
+Api = Literal["chat", "responses"]
+Failure = Literal["transient", "rate_limited", "denied", "overflow", "rejected"]
+ToolStatus = Literal["ok", "error", "timed_out", "rejected", "interrupted", "skipped"]
+TurnStatus = Literal["answered", "failed"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Blob(Record):
+    """A large body in the object store, named by its content within the agent's tenant."""
+
+    sha256: str
+    size: int
+
+
+class Attachment(Record):
+    """A file or an image: either stored as `blob`, or left at `url` for the provider to fetch."""
+
+    media_type: str
+    name: str | None = None
+    blob: Blob | None = None
+    url: str | None = None
+
+
+class Usage(Record):
+    """`input_tokens` includes the cached ones, and `output_tokens` the reasoning ones."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    usd: float | None = None
+    estimated: bool = False
+
+
+class ToolSchema(Record):
+    """A tool as the model sees it. `parameters` is a JSON Schema, as JSON text."""
+
+    name: str
+    description: str
+    parameters: str
+
+
+class Profile(Record):
+    """All that shapes the request to a model. Its endpoint and key stay out of the log."""
+
+    name: str
+    model: str
+    api: Api = "chat"
+    images: bool = True
+    params: str = "{}"
+
+
+class ToolCall(Record):
+    """A call as the model wrote it: `arguments` need not be JSON, nor `name` a tool."""
+
+    name: str
+    arguments: str
+    provider_id: str | None = None
+    echo: str | None = None
+
+
+class MessageReceived(Record):
+    """When `full` is set, `text` is only the head and tail of the message."""
+
+    type: ClassVar = "message_received"
+    id: str
+    text: str
+    mode: Mode = "steer"
+    source: str | None = None
+    sent_at: int
+    definition: str | None = None
+    reply_to: str | None = None
+    data: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    full: Blob | None = None
+
+
+class MessagesAdmitted(Record):
+    """This many of the oldest waiting messages of each mode enter the prompt. It opens a turn if none is open."""
+
+    type: ClassVar = "messages_admitted"
+    steer: int = 0
+    follow_up: int = 0
+    note: int = 0
+
+
+class DefinitionChanged(Record):
+    type: ClassVar = "definition_changed"
+    name: str
+    digest: str
+    instructions: str
+    tools: tuple[ToolSchema, ...] = ()
+
+
+class ModelChanged(Record):
+    """The agent uses this model from now on, or its definition's own if None."""
+
+    type: ClassVar = "model_changed"
+    model: str | None = None
+
+
+class StepEvent(Record):
+    """A step's ID is the ID of its first event. Attempts count from 1."""
+
+    step: str
+    attempt: int
+
+
+class ModelCalled(StepEvent):
+    type: ClassVar = "model_called"
+    definition: str
+    profile: Profile
+    render_version: int
+
+
+class ModelAnswered(StepEvent):
+    """`echo`, here and on a call, is JSON that the provider wants back, such as signed reasoning."""
+
+    type: ClassVar = "model_answered"
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish: str = "stop"
+    echo: str | None = None
+
+
+class ModelFailed(StepEvent):
+    type: ClassVar = "model_failed"
+    failure: Failure
+    error: str
+    retry_after_ms: int | None = None
+
+
+class ToolStarted(StepEvent):
+    """`call` is the position of the call in the model's latest answer."""
+
+    type: ClassVar = "tool_started"
+    call: int
+    name: str
+    recovery: Recovery
+    reconciling: bool = False
+    isolated: bool = False
+
+
+class ToolFinished(StepEvent):
+    """A rejected call never started, so its attempt is 0. When `full` is set, `text` is its head and tail."""
+
+    type: ClassVar = "tool_finished"
+    call: int
+    status: ToolStatus
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    full: Blob | None = None
+
+
+class ReplyStarted(StepEvent):
+    type: ClassVar = "reply_started"
+
+
+class ReplyFinished(StepEvent):
+    """`sent` holds message IDs. `refused` says, for each reply that could not be sent, why."""
+
+    type: ClassVar = "reply_finished"
+    sent: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+
+
+class StepInterrupted(StepEvent):
+    """The attempt has no outcome and never will. `culprit` means that it killed a process that ran only it."""
+
+    type: ClassVar = "step_interrupted"
+    reason: str
+    culprit: bool = False
+
+
+class StepHandedOver(StepEvent):
+    """The agent moves to another executor while `drainer` finishes this attempt, by `deadline`."""
+
+    type: ClassVar = "step_handed_over"
+    drainer: str
+    deadline: int
+
+
+class TurnEnded(Record):
+    """`text` is the answer, or why there is none."""
+
+    type: ClassVar = "turn_ended"
+    status: TurnStatus
+    text: str
+
+
+class Held(Record):
+    """The agent has work that this deployment cannot do."""
+
+    type: ClassVar = "held"
+    reason: str
+
+
+class Parked(Record):
+    """The agent starts nothing more until someone resumes it."""
+
+    type: ClassVar = "parked"
+    reason: str
+
+
+class Resumed(Record):
+    """The agent is no longer held or parked."""
+
+    type: ClassVar = "resumed"
+
+
+class Forked(Record):
+    """A fork's first event. It holds all that the fork's state takes from its parent.
+
+    The parent's running steps (`closed`), unstarted calls and waiting messages stay with the parent.
+    With `continues`, a turn is open and the model is called at once.
+    """
+
+    type: ClassVar = "forked"
+    request: str
+    definition: str | None = None
+    model: str | None = None
+    closed: tuple[str, ...] = ()
+    continues: bool = False
+
+
+class Unreadable(Record):
+    """Stands in for an event that a newer release wrote. It is never written."""
+
+    type: ClassVar = "unreadable"
+    reason: str
+
+
+Body = (
+    MessageReceived
+    | MessagesAdmitted
+    | DefinitionChanged
+    | ModelChanged
+    | ModelCalled
+    | ModelAnswered
+    | ModelFailed
+    | ToolStarted
+    | ToolFinished
+    | ReplyStarted
+    | ReplyFinished
+    | StepInterrupted
+    | StepHandedOver
+    | TurnEnded
+    | Held
+    | Parked
+    | Resumed
+    | Forked
+    | Unreadable
+)
+BODIES: dict[str, type[Body]] = {body.__name__: body for body in get_args(Body) if body is not Unreadable}
+
+Intent = ModelCalled | ToolStarted | ReplyStarted
+Outcome = ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted
+
+
+class Event(Record):
+    """A clear envelope around a typed body."""
+
+    agent: str
+    seq: int
+    parent: str | None = None
+    type: str
+    time: int
+    usage: Usage | None = None
+    body: SkipValidation[Body]
+
+    @property
+    def id(self) -> str:
+        return event_id(self.agent, self.seq)

@@ -1,0 +1,1 @@
+"""The executor: it owns partitions, and runs the turns of their agents."""

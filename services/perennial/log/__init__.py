@@ -1,0 +1,1 @@
+"""The Kafka log: topics, encoding, fencing and group membership."""
