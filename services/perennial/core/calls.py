@@ -1,0 +1,88 @@
+"""The part of `decide` that deals with a round of tool calls: starting, rejecting and recovering them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from perennial.core.definition import READ_EVENT, Definition, ToolPolicy
+from perennial.core.events import Recovery, ToolFinished, ToolStarted, ToolStatus
+from perennial.core.ids import event_id
+from perennial.core.state import Call, State, Step
+from perennial.core.suspects import must_isolate
+from perennial.core.text import shorten
+
+MAX_PARALLEL = 32
+INTERRUPTED = (
+    "The call was interrupted before its result was recorded. It may or may not have taken effect: "
+    "check before you repeat it."
+)
+
+_BUILT_IN = {READ_EVENT: ToolPolicy("retry")}
+
+
+def next_for_calls(
+    state: State, calls: Sequence[Call], definition: Definition
+) -> ToolStarted | ToolFinished | None:
+    running = 0
+    for call in calls:
+        if call.step and call.step.running:
+            running += 1
+            continue
+        policy = definition.tools.get(call.name) or _BUILT_IN.get(call.name)
+        if call.step:
+            return _recover(state, call, call.step, policy)
+        if running < MAX_PARALLEL:
+            return _start(state, call, policy, definition)
+    return None
+
+
+def parse_arguments(arguments: str) -> dict[str, Any]:
+    """Raises ValueError unless they are a JSON object, or nothing."""
+    parsed = orjson.loads(arguments.strip() or "{}")
+    if not isinstance(parsed, dict):
+        raise ValueError("expected an object")
+    return parsed
+
+
+def _start(
+    state: State, call: Call, policy: ToolPolicy | None, definition: Definition
+) -> ToolStarted | ToolFinished:
+    step = Step(event_id(state.agent, state.seq + 1), attempt=0)
+    if not policy:
+        known = ", ".join(definition.tools) or "none"
+        return _finish(
+            call, step, "rejected", f"There is no tool {shorten(call.name, 100)!r}. The tools are: {known}."
+        )
+    try:
+        parse_arguments(call.arguments)
+    except ValueError as error:
+        return _finish(
+            call, step, "rejected", f"The arguments are not a valid JSON object ({error}). Nothing ran."
+        )
+    return _attempt(state, call, step, policy.recovery)
+
+
+def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None) -> ToolStarted | ToolFinished:
+    # The policy that the call started under and the one deployed now must agree.
+    if not policy or policy.recovery != call.recovery or policy.recovery == "report":
+        return _finish(call, step, "interrupted", INTERRUPTED)
+    if policy.recovery == "skip":
+        return _finish(call, step, "skipped", policy.skipped)
+    return _attempt(state, call, step, policy.recovery)
+
+
+def _attempt(state: State, call: Call, last: Step, recovery: Recovery) -> ToolStarted:
+    return ToolStarted(
+        step=last.id,
+        attempt=last.attempt + 1,
+        call=call.position,
+        name=call.name,
+        recovery=recovery,
+        reconciling=recovery == "reconcile" and last.attempt > 0,
+        isolated=bool(state.suspects) and must_isolate(state.suspects, call.name),
+    )
+
+
+def _finish(call: Call, step: Step, status: ToolStatus, text: str) -> ToolFinished:
+    return ToolFinished(step=step.id, attempt=step.attempt, call=call.position, status=status, text=text)

@@ -1,0 +1,100 @@
+"""`decide(state, definition, now) -> move`: what an agent does next.
+
+A move is one event. The caller appends it, folds it and asks again, until the move is to wait. So every
+prefix of a trajectory is a state that `decide` can go on from. An intent (`ModelCalled`, `ToolStarted`,
+`ReplyStarted`) is also the effect to start, once it has been committed.
+"""
+
+from typing import NamedTuple
+
+from perennial.core import events as e
+from perennial.core import retries, suspects
+from perennial.core.calls import next_for_calls
+from perennial.core.definition import Definition
+from perennial.core.ids import event_id
+from perennial.core.prompt import RENDER_VERSION
+from perennial.core.state import State, Step, Turn
+
+# A flood reaches the model in portions.
+MAX_ADMITTED = 100
+
+
+class Wait(NamedTuple):
+    """Nothing to do until something happens, or until the given time."""
+
+    until: int | None = None
+
+
+class Missing(NamedTuple):
+    """Stands in for a definition that this deployment does not have."""
+
+    reason: str
+
+
+Move = e.Body | Wait
+
+
+def decide(state: State, definition: Definition | Missing, now: int) -> Move:
+    turn = state.turn
+    if state.unreadable or not state.awake:
+        return Wait()
+    if state.owes_replies:
+        return _reply(state)
+    if turn and turn.answer is not None:
+        return e.TurnEnded(status="answered", text=turn.answer)
+    if state.parked:
+        return Wait() if any(state.running()) else e.TurnEnded(status="failed", text=state.parked)
+    if state.suspects and (culprit := suspects.culprit(state.suspects)):
+        return e.Parked(
+            reason=f"Parked: {culprit.name} was running at {culprit.crashes} crashes. "
+            f"Fix the cause, then run `perennial resume {state.agent}`."
+        )
+    if isinstance(definition, Missing):
+        return Wait() if state.held == definition.reason else e.Held(reason=definition.reason)
+    if state.held:
+        return e.Resumed()
+    if turn and turn.calls:
+        return next_for_calls(state, turn.calls, definition) or Wait()
+    if turn and turn.asking and turn.asking.step.running:
+        return Wait()
+    if state.digest != definition.recorded.digest:
+        return definition.recorded
+    if not turn:
+        return _admit(state, follow_up=min(state.follow_up.waiting, 1))
+    if not (turn.asking or turn.just_admitted) and (state.steer.waiting or state.note.waiting):
+        return _admit(state, follow_up=0)
+    return _ask(state, turn, definition, now)
+
+
+def _admit(state: State, follow_up: int) -> Move:
+    steer, note = min(state.steer.waiting, MAX_ADMITTED), min(state.note.waiting, MAX_ADMITTED)
+    return e.MessagesAdmitted(steer=steer, follow_up=follow_up, note=note)
+
+
+def _ask(state: State, turn: Turn, definition: Definition, now: int) -> Move:
+    asking, profile = turn.asking, definition.profiles[0]
+    if asking and asking.misses:
+        missed = {miss.profile for miss in asking.misses}
+        if untried := [profile for profile in definition.profiles if profile.name not in missed]:
+            profile = untried[0]
+        elif retries.is_hopeless(asking, definition.model_attempts):
+            reasons = "; ".join(f"{miss.profile}: {miss.error}" for miss in asking.misses)
+            return e.TurnEnded(status="failed", text=f"No model answered. {reasons}")
+        elif now < (due := retries.next_lap_at(asking)):
+            return Wait(due)
+    step, attempt = _next_attempt(state, asking.step if asking else None)
+    digest = definition.recorded.digest
+    return e.ModelCalled(
+        step=step, attempt=attempt, definition=digest, profile=profile, render_version=RENDER_VERSION
+    )
+
+
+def _reply(state: State) -> Move:
+    if state.replying and state.replying.running:
+        return Wait()
+    step, attempt = _next_attempt(state, state.replying)
+    return e.ReplyStarted(step=step, attempt=attempt)
+
+
+def _next_attempt(state: State, step: Step | None) -> tuple[str, int]:
+    return (step.id, step.attempt + 1) if step else (event_id(state.agent, state.seq + 1), 1)

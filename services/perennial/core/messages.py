@@ -1,0 +1,103 @@
+"""The records of every topic but the trajectory. schemas/ is the same contract in Avro."""
+
+from pydantic import Field
+
+from perennial.core.events import (
+    Forked,
+    Mode,
+    ModelAnswered,
+    ModelChanged,
+    ModelFailed,
+    Record,
+    ReplyFinished,
+    Resumed,
+    StepInterrupted,
+    ToolFinished,
+    TurnStatus,
+    Usage,
+)
+
+MAX_DATA = 64 << 10
+
+
+class InboxAttachment(Record):
+    media_type: str = Field(max_length=255)
+    name: str | None = Field(None, max_length=255)
+    data: bytes | None = None
+    url: str | None = Field(None, max_length=4096)
+
+
+class InboxMessage(Record):
+    """What a producer says to an agent. `data` is JSON text."""
+
+    text: str
+    id: str | None = Field(None, max_length=512)
+    definition: str | None = Field(None, max_length=128)
+    source: str | None = Field(None, max_length=512)
+    mode: Mode = "steer"
+    sent_at: int | None = None
+    deliver_at: int | None = None
+    reply_to: str | None = Field(None, max_length=249)
+    data: str | None = Field(None, max_length=MAX_DATA)
+    attachments: tuple[InboxAttachment, ...] = Field((), max_length=20)
+
+
+class Reply(Record):
+    """How the turn that took in a message ended. `event` is that ending, or None if the message was refused."""
+
+    message_id: str
+    agent: str
+    status: TurnStatus
+    text: str
+    event: str | None = None
+
+
+class Fork(Record):
+    """Begin the agent in the key with this event, unless it exists."""
+
+    parent: str
+    event: Forked
+
+
+class StepOutcome(Record):
+    """How an attempt ended that `drainer` kept running after its agent had moved."""
+
+    drainer: str
+    outcome: ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted
+    usage: Usage | None = None
+
+
+class Heartbeat(Record):
+    """`drainer` is alive, and still runs steps of this partition."""
+
+    drainer: str
+
+
+class Command(Record):
+    body: Fork | StepOutcome | Heartbeat | ModelChanged | Resumed
+
+
+class WriterSchema(Record):
+    """Lets a release read what a newer one wrote."""
+
+    avro: str
+
+
+class Layout(Record):
+    """An agent's partition follows from this number, so it must never change."""
+
+    partitions: int
+
+
+class Control(Record):
+    body: WriterSchema | Layout
+
+
+class DeadLetter(Record):
+    """The reason that goes with a dead letter. It travels in a header, so the record can stay as received."""
+
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    time: int

@@ -1,0 +1,136 @@
+"""What an agent's events add up to: names and data, never code, and of bounded size.
+
+Named tuples, because the executor makes a new state for every event and they are the cheapest immutable record.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from perennial.core.events import Failure, Recovery
+
+# Raise this when State changes or a release adds an event type. A stored state of any other version
+# is folded again from its events.
+STATE_VERSION = 1
+
+Status = Literal["idle", "working", "retrying", "held", "parked"]
+
+
+class Step(NamedTuple):
+    """The latest attempt of a step that has not ended."""
+
+    id: str
+    attempt: int
+    running: bool = True
+    drainer: str | None = None
+    deadline: int = 0
+
+
+class Call(NamedTuple):
+    """A tool call that has no result yet. It has a `step` once it has been started."""
+
+    position: int
+    name: str
+    arguments: str
+    step: Step | None = None
+    recovery: Recovery = "report"
+
+
+class Miss(NamedTuple):
+    """A model's failure to answer."""
+
+    profile: str
+    failure: Failure
+    error: str
+    time: int
+    retry_after_ms: int
+
+
+class Asking(NamedTuple):
+    """A model step. A lap tries each of the agent's models once, and `misses` are those of the current lap."""
+
+    step: Step
+    profile: str
+    misses: tuple[Miss, ...] = ()
+    laps: int = 0
+    failed_laps: int = 0
+
+
+class Turn(NamedTuple):
+    just_admitted: bool = True
+    owes_replies: bool = False
+    asking: Asking | None = None
+    calls: tuple[Call, ...] = ()
+    answer: str | None = None
+
+
+class Queue(NamedTuple):
+    """The waiting messages of one mode. No message behind position `last_reply_to` wants a reply."""
+
+    waiting: int = 0
+    last_reply_to: int = 0
+
+
+class Suspect(NamedTuple):
+    """A tool, or the model call, that was running at `crashes` crashes, and caused `kills` of them for certain."""
+
+    name: str
+    crashes: int = 0
+    kills: int = 0
+
+
+class State(NamedTuple):
+    agent: str
+    seq: int = 0
+    time: int = 0
+    forked_from: str | None = None
+    definition: str | None = None
+    digest: str | None = None
+    model: str | None = None
+    seen: str = ""
+    steer: Queue = Queue()
+    follow_up: Queue = Queue()
+    note: Queue = Queue()
+    turn: Turn | None = None
+    owes_replies: bool = False
+    replying: Step | None = None
+    suspects: tuple[Suspect, ...] = ()
+    held: str | None = None
+    parked: str | None = None
+    unreadable: str | None = None
+    tokens: int = 0
+    usd: float = 0.0
+
+    @property
+    def has_mail(self) -> bool:
+        """Whether a waiting message calls for a turn."""
+        return bool(self.steer.waiting or self.follow_up.waiting)
+
+    @property
+    def awake(self) -> bool:
+        """Whether a new owner must look at this agent without being prompted by a message."""
+        return bool(self.turn or self.owes_replies or self.unreadable or (self.has_mail and not self.parked))
+
+    def running(self) -> Iterator[Step]:
+        """The attempts that have an intent and no outcome."""
+        if self.replying and self.replying.running:
+            yield self.replying
+        if self.turn:
+            if self.turn.asking and self.turn.asking.step.running:
+                yield self.turn.asking.step
+            yield from (call.step for call in self.turn.calls if call.step and call.step.running)
+
+    def status(self) -> tuple[Status, str]:
+        """A word for what the agent is doing, and the reason if it is not getting on."""
+        if reason := self.unreadable or self.held:
+            return "held", reason
+        if self.parked:
+            return "parked", self.parked
+        if self.turn and (asking := self.turn.asking) and asking.misses and not asking.step.running:
+            miss = self.denial() or asking.misses[-1]
+            return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"
+        return "working" if self.awake else "idle", ""
+
+    def denial(self) -> Miss | None:
+        """The refused key or spent quota that this turn has run into, if any."""
+        misses = self.turn.asking.misses if self.turn and self.turn.asking else ()
+        return next((miss for miss in misses if miss.failure == "denied"), None)

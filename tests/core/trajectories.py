@@ -1,0 +1,177 @@
+"""Trajectories from the real `fold` and `decide`, in a world that does whatever Hypothesis draws."""
+
+from dataclasses import replace
+from hashlib import sha256
+
+from hypothesis import strategies as st
+
+from perennial.core import events as e
+from perennial.core.decide import Wait, decide
+from perennial.core.definition import Definition, ToolPolicy
+from perennial.core.fold import fold, next_event
+from perennial.core.state import State
+from perennial.core.text import clean
+
+POLICIES = {name: ToolPolicy(name, "skipped it") for name in ("report", "retry", "reconcile", "skip")}
+DEFINITION = Definition(
+    recorded=e.DefinitionChanged(
+        name="helper",
+        digest="one",
+        instructions="Help.",
+        tools=tuple(e.ToolSchema(name=n, description=n, parameters='{"type":"object"}') for n in POLICIES),
+    ),
+    tools=POLICIES,
+    profiles=(e.Profile(name="main", model="main"), e.Profile(name="spare", model="spare", api="responses")),
+    model_attempts=3,
+)
+BARE = replace(
+    DEFINITION, recorded=e.DefinitionChanged(name="helper", digest="two", instructions=""), tools={}
+)
+
+PIXELS = b"\x89PNG\r\n\x1a\n"
+IMAGE = e.Attachment(media_type="image/png", blob=e.Blob(sha256=sha256(PIXELS).hexdigest(), size=len(PIXELS)))
+IMAGES = {IMAGE.blob.sha256: PIXELS}
+
+
+class World:
+    """One agent and its lineage. Tests feed it what comes from outside, and let it make its own moves."""
+
+    def __init__(self, definition=DEFINITION, events=()):
+        self.definition = definition
+        self.state = State("ada")
+        self.events = []
+        self.now = 1_700_000_000_000
+        for event in events:
+            self._add(event)
+
+    def _add(self, event):
+        self.state = fold(self.state if event.agent == self.state.agent else State(event.agent), event)
+        self.events.append(event)
+        self.now = max(self.now, event.time) + 1
+
+    def append(self, body, usage=None):
+        self._add(next_event(self.state, body, self.now, usage))
+
+    def settle(self):
+        """Make moves until the move is to wait, and return them."""
+        moves = []
+        while not isinstance(move := decide(self.state, self.definition, self.now), Wait):
+            self.append(move)
+            moves.append(move)
+            assert len(moves) < 1000, "decide never comes to rest"
+        self.wait = move
+        return moves
+
+    def say(self, text="hello", **fields):
+        self.append(e.MessageReceived(id=f"m{len(self.events)}", text=text, sent_at=self.now, **fields))
+
+    def running(self):
+        """The intents that have no outcome."""
+        open_attempts = {(step.id, step.attempt) for step in self.state.running()}
+        intents = (event.body for event in self.events if isinstance(event.body, e.Intent))
+        return [intent for intent in intents if (intent.step, intent.attempt) in open_attempts]
+
+    def end(self, kind, intent=None, **fields):
+        intent = intent or self.running()[0]
+        if kind is e.ToolFinished:
+            fields = {"call": intent.call, "status": "ok", "text": "done"} | fields
+        self.append(kind(step=intent.step, attempt=intent.attempt, **fields))
+
+    def ask_for(self, *names):
+        self.end(e.ModelAnswered, calls=tuple(e.ToolCall(name=name, arguments="{}") for name in names))
+
+    def crash(self):
+        for intent in self.running():
+            self.end(e.StepInterrupted, intent, reason="The executor died.")
+
+    def fork(self, seq, continues=False):
+        parent = self.events[seq - 1]
+        self.events = self.events[:seq]
+        body = e.Forked(request="r", definition="helper", continues=continues)
+        self._add(
+            e.Event(
+                agent=f"{self.state.agent}f",
+                seq=seq + 1,
+                parent=parent.id,
+                type=body.type,
+                time=self.now,
+                body=body,
+            )
+        )
+
+    def finish(self):
+        """Let everything succeed from here on, until the agent has no more to do."""
+        for _ in range(1000):
+            self.settle()
+            for intent in self.running():
+                self.end(_SUCCESS[type(intent)], intent)
+            if not self.state.awake:
+                return
+            self.now = max(self.now, self.wait.until or 0)
+        raise AssertionError(f"the agent never finishes: {self.state}")
+
+
+_SUCCESS = {e.ModelCalled: e.ModelAnswered, e.ToolStarted: e.ToolFinished, e.ReplyStarted: e.ReplyFinished}
+
+_texts = st.one_of(st.sampled_from(["", " ", "hello"]), st.binary(max_size=8).map(clean))
+_attachments = st.sampled_from([(), (), (), (IMAGE,)])
+_full = st.sampled_from([None, None, None, e.Blob(sha256="0" * 64, size=50_000_000)])
+_calls = st.builds(
+    e.ToolCall,
+    name=st.sampled_from([*POLICIES, *POLICIES, "", "no such tool!"]),
+    arguments=st.sampled_from(["{}", "{}", '{"a": 1}', '{"a": 1}', "", '{"a": "cut', "[1]", "null"]),
+    provider_id=st.sampled_from([None, "", "call_0"]),
+)
+_failures = st.sampled_from(["transient", "rate_limited", "denied", "overflow", "rejected"])
+_ACTIONS = [*["move"] * 8, *["end"] * 6, "say", "say", "crash", "wait", "redeploy", "fork"]
+
+
+@st.composite
+def trajectories(draw):
+    """The events of one lineage, from its first to any point: with floods, crashes, deploys and forks."""
+    world = World()
+    world.say(draw(_texts))
+    for action in draw(st.lists(st.sampled_from(_ACTIONS), min_size=20, max_size=90)):
+        if action == "say":
+            world.say(
+                draw(_texts),
+                mode=draw(st.sampled_from(["steer", "follow_up", "note"])),
+                reply_to=draw(st.sampled_from([None, "replies"])),
+                attachments=draw(_attachments),
+                full=draw(_full),
+            )
+        elif action == "crash":
+            world.crash()
+        elif action == "wait":
+            world.now += 60_000
+        elif action == "redeploy":
+            world.definition = draw(st.sampled_from([DEFINITION, DEFINITION, BARE]))
+        elif action == "fork":
+            world.fork(
+                len(world.events) - draw(st.integers(0, min(5, len(world.events) - 1))), draw(st.booleans())
+            )
+        elif action == "end" and world.running():
+            _end(draw, world, draw(st.sampled_from(world.running())))
+        elif not isinstance(move := decide(world.state, world.definition, world.now), Wait):
+            world.append(move)
+    return world.events
+
+
+def _end(draw, world, intent):
+    if isinstance(intent, e.ReplyStarted):
+        world.end(e.ReplyFinished, intent)
+    elif isinstance(intent, e.ToolStarted):
+        status = draw(st.sampled_from(["ok", "error", "timed_out"]))
+        world.end(
+            e.ToolFinished,
+            intent,
+            status=status,
+            text=draw(_texts),
+            attachments=draw(_attachments),
+            full=draw(_full),
+        )
+    elif draw(st.integers(0, 4)) == 4:
+        world.end(e.ModelFailed, intent, failure=draw(_failures), error="scripted")
+    else:
+        count = draw(st.sampled_from([2, 1, 3, 0]))
+        world.end(e.ModelAnswered, intent, text=draw(_texts), calls=tuple(draw(_calls) for _ in range(count)))
