@@ -1,0 +1,103 @@
+"""A model, and how to reach it."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+from perennial.core.errors import PerennialError
+from perennial.core.events import Api, Profile
+
+_OURS = ("model", "messages", "input", "instructions", "tools", "stream", "n", "previous_response_id")
+_MAX_PARAMS_BYTES = 65_536
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """`Model("gpt-5")`, or `Model("fast", model="llama-3", base_url=...)`. docs/models.md has each field.
+
+    `timeout` bounds a whole call and `silence` a pause within it, in seconds. `price` is in dollars for
+    a million tokens: `{"input": 1.25, "cached": 0.125, "output": 10}`.
+    """
+
+    name: str
+    _: KW_ONLY
+    model: str | None = None
+    api: Api = "chat"
+    base_url: str | None = field(default=None, repr=False)  # It may hold a password.
+    key_file: str | Path | None = None
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    images: bool = True
+    timeout: float = 1800
+    silence: float = 300
+    price: Mapping[str, float] | None = field(default=None, hash=False)
+    profile: Profile = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        try:
+            self._check()
+            params = _encode(self.params)
+        except ValueError as error:
+            raise PerennialError(f"The model {str(self.name)[:200]!r} is set up wrongly: {error}.") from None
+        model = self.model or self.name
+        profile = Profile(name=self.name, model=model, api=self.api, images=self.images, params=params)
+        object.__setattr__(self, "profile", profile)
+
+    def _check(self) -> None:
+        if not _is_name(self.name) or not (self.model is None or _is_name(self.model)):
+            raise ValueError("`name` and `model` must be one line of text, of up to 500 characters")
+        if self.api not in get_args(Api):
+            raise ValueError('`api` must be "chat" or "responses"')
+        if self.base_url is not None and not is_http_url(self.base_url):
+            raise ValueError("`base_url` must be a URL such as http://localhost:8000/v1")
+        if self.key_file is not None and not (isinstance(self.key_file, str | Path) and self.key_file):
+            raise ValueError("`key_file` must be the path of a file")
+        if not isinstance(self.images, bool):
+            raise ValueError("`images` must be true or false")
+        if not all(_is_amount(seconds) and seconds > 0 for seconds in (self.timeout, self.silence)):
+            raise ValueError("`timeout` and `silence` must be numbers of seconds, above 0")
+        if self.price is not None and not _is_price(self.price):
+            raise ValueError("`price` must give `input`, `output` and perhaps `cached`, in dollars a million")
+
+
+def is_http_url(url: object) -> bool:
+    if not isinstance(url, str) or " " in url or not url.isprintable():
+        return False
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name.strip()) and len(name) <= 500 and name.isprintable()
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def _is_price(price: object) -> bool:
+    return (
+        isinstance(price, Mapping)
+        and set(price) - {"cached"} == {"input", "output"}
+        and all(map(_is_amount, price.values()))
+    )
+
+
+def _encode(params: object) -> str:
+    if not isinstance(params, Mapping):
+        raise ValueError("`params` must map the names of request fields to their values")
+    if taken := [name for name in _OURS if name in params]:
+        raise ValueError(f"`params` cannot set `{taken[0]}`, which Perennial decides")
+    try:
+        encoded = json.dumps(dict(params), separators=(",", ":"), allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"`params` must be JSON ({error})") from None
+    if len(encoded) > _MAX_PARAMS_BYTES:
+        raise ValueError(f"`params` is over the limit of {_MAX_PARAMS_BYTES:,} bytes")
+    return encoded

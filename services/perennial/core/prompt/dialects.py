@@ -1,0 +1,27 @@
+"""What some families of models demand beyond the API. A family is known by its model's name."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Dialect(NamedTuple):
+    # Mistral's and Gemma's templates refuse a user's message after a tool's or after another user's.
+    alternates: bool
+    # Gemini refuses an unsigned call, unless it is marked as written by someone else.
+    signs_calls: bool
+    # DeepSeek, when thinking, refuses an answer that has no `reasoning_content`.
+    wants_reasoning: bool
+    # OpenAI's models that do not reason refuse a request for encrypted reasoning.
+    never_reasons: bool
+
+
+@lru_cache(maxsize=256)
+def dialect(model: str) -> Dialect:
+    name = model.lower()
+    return Dialect(
+        alternates=bool(re.search(r"stral|[mp]ixtral|gemma", name)),
+        signs_calls="gemini" in name,
+        wants_reasoning=name.startswith("deepseek-"),
+        never_reasons=bool(re.match(r"gpt-[34]|chatgpt-|gpt-5-chat", name)),
+    )

@@ -1,0 +1,44 @@
+"""JSON in pieces, so that a text is encoded once and shared by every request that holds it."""
+
+import json
+from typing import Any
+
+import orjson
+
+from perennial.core.text import clean
+
+
+def escape(text: str) -> bytes:
+    """The inside of a JSON string. The slice also frees the spare room in orjson's buffer."""
+    try:
+        return orjson.dumps(text)[1:-1]
+    except orjson.JSONEncodeError:
+        return orjson.dumps(clean(text))[1:-1]
+
+
+def encode(value: object) -> bytes:
+    """By the standard library, whose spelling of numbers does not change between releases."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def members(fields: dict[str, Any]) -> bytes:
+    """Fields to put after others in an object that is still open."""
+    return b"," + encode(fields)[1:-1] if fields else b""
+
+
+def parse_object(text: str | None) -> dict[str, Any] | None:
+    if not text:
+        return None
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def quote(label: str) -> str:
+    """Someone else's words inside a bracketed line of ours. They cannot end the line or the bracket."""
+    quoted = json.dumps(label, ensure_ascii=False).replace("[", "\\u005b").replace("]", "\\u005d")
+    if quoted.isprintable():
+        return quoted
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in quoted)

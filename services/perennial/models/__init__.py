@@ -1,0 +1,1 @@
+"""Calls to models, over the two OpenAI APIs and the servers that imitate them."""

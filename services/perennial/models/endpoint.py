@@ -1,0 +1,81 @@
+"""Where a model's requests go, and the secrets that go with them."""
+
+import json
+import os
+import re
+from base64 import b64encode
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from perennial.authoring.model import Model, is_http_url
+from perennial.models.failures import CallFailed
+
+_OPENAI = "https://api.openai.com/v1"
+_KEY = re.compile(r"[!-~]{1,16384}")
+_MASKED_KEY = re.compile(r"(?<![\w-])[\w-]+\*{3,}[\w-]*")
+
+
+class Endpoint:
+    """`url` holds no secret. A model with a `base_url` of its own gets nothing from `OPENAI_*`."""
+
+    def __init__(self, model: Model) -> None:
+        self.own = model.base_url is not None
+        address = model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
+        if not is_http_url(address):
+            raise CallFailed("denied", "OPENAI_BASE_URL must be a URL such as http://localhost:8000/v1")
+        parts = urlsplit(address)
+        path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+        self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+        self.query = dict(parse_qsl(parts.query))
+        self._key_file = model.key_file
+        self._key = "" if self.own else os.environ.get("OPENAI_API_KEY", "").strip()
+        self._secrets = [value for name, value in self.query.items() if name != "api-version"]
+        self._basic = ""
+        if parts.username or parts.password:
+            user, password = unquote(parts.username or ""), unquote(parts.password or "")
+            self._basic = b64encode(f"{user}:{password}".encode()).decode()
+            self._secrets += user, password, self._basic
+
+    def authorization(self) -> str | None:
+        """The header's value as of now, or None for a server that needs no key."""
+        if self._key_file is not None:
+            return f"Bearer {read_key(self._key_file)}"
+        if self._basic:
+            return f"Basic {self._basic}"
+        if self._key:
+            if not _KEY.fullmatch(self._key):
+                raise CallFailed("denied", "OPENAI_API_KEY holds spaces or characters that are not ASCII")
+            return f"Bearer {self._key}"
+        if self.url == _OPENAI and not self.own:
+            raise CallFailed(
+                "denied", "there is no key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server"
+            )
+        return None
+
+    def redact(self, text: str, authorization: str | None) -> str:
+        """Servers echo what they were sent: whole, escaped, or with the middle starred out."""
+        secrets = [*self._secrets, (authorization or "").partition(" ")[2]]
+        forms = {
+            form
+            for secret in filter(None, secrets)
+            for form in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1], secret.replace("/", "\\/"))
+        }
+        for form in sorted(forms, key=len, reverse=True):
+            # A stand-in key such as "x" must not eat the letters of other words.
+            pattern = re.escape(form) if len(form) >= 6 else rf"(?<!\w){re.escape(form)}(?!\w)"
+            text = re.sub(pattern, "[secret]", text)
+        return _MASKED_KEY.sub("[secret]", text)
+
+
+def read_key(path: str | Path) -> str:
+    """Read for every call: that costs microseconds, and misses no rotation, as a cache by time stamp can."""
+    try:
+        with Path(path).expanduser().open("rb", buffering=0) as file:
+            key = file.read(20_000).decode("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise CallFailed("denied", f"cannot read the key file {path}: {error.strerror}") from None
+    if not key:
+        raise CallFailed("denied", f"the key file {path} is empty")
+    if not _KEY.fullmatch(key):
+        raise CallFailed("denied", f"the key file {path} must hold only the key, on one line, in UTF-8")
+    return key

@@ -1,0 +1,53 @@
+"""What tokens cost: a model's own `price`, or else the list that comes with genai-prices."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from perennial.authoring.model import Model
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, TieredPrices
+
+
+class Price:
+    """The model is looked up once. Its rates are read for each call, as some vary by the hour or by size."""
+
+    def __init__(self, given: dict[str, float] | None = None, listed: "ModelInfo | None" = None) -> None:
+        self.given = given
+        self._listed = listed
+
+    @classmethod
+    def of(cls, model: Model, url: str) -> "Price":
+        if model.price is not None:
+            return cls(dict(model.price))
+        from genai_prices.data_snapshot import get_snapshot
+
+        # An unknown host is often a gateway to the model's maker.
+        for provider_url in (url, None):
+            with suppress(LookupError):
+                _, listed = get_snapshot().find_provider_model(model.profile.model, None, None, provider_url)
+                return cls(listed=listed)
+        return cls()
+
+    def usd(self, prompt: int, cached: int, output: int) -> float | None:
+        if not (rates := self.given or self._listed_rates(prompt)):
+            return None
+        cost = (prompt - cached) * rates["input"] + cached * rates.get("cached", rates["input"])
+        return (cost + output * rates["output"]) / 1e6
+
+    def _listed_rates(self, prompt: int) -> dict[str, float] | None:
+        if self._listed is None:
+            return None
+        prices = self._listed.get_prices(datetime.now(UTC))
+        rates = {"input": _rate(prices.input_mtok, prompt), "output": _rate(prices.output_mtok, prompt)}
+        if (cached := prices.cache_read_mtok) is not None:
+            rates["cached"] = _rate(cached, prompt)
+        return rates
+
+
+def _rate(price: "Decimal | TieredPrices | None", prompt: int) -> float:
+    if price is None or isinstance(price, Decimal):
+        return float(price or 0)
+    return float(next((tier.price for tier in reversed(price.tiers) if prompt > tier.start), price.base))
