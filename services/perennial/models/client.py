@@ -1,9 +1,12 @@
 """The `openai` client, set up to pass raw bytes both ways. Importing this module takes about a second."""
 
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 import httpx2
 import openai
+from openai._models import FinalRequestOptions
 
 from perennial.authoring.model import Model
 from perennial.models.endpoint import Endpoint
@@ -18,19 +21,36 @@ class _Refused(openai.OpenAIError):
     """The client lets only its own kind of error through untouched."""
 
 
-def connection_pool() -> httpx2.AsyncClient:
-    return openai.DefaultAioHttpClient(
+class Pool(openai.DefaultAioHttpClient):
+    """Connections for all models. It honours the proxy and certificate variables that the client does."""
+
+    def __init__(self) -> None:
         # To aiohttp 0 is no limit, while None is 100. Idle connections go before uvicorn's 5 s drops them.
-        limits=httpx2.Limits(max_connections=0, keepalive_expiry=4),
-        follow_redirects=False,
-        event_hooks={"response": [_refuse]},
-    )
+        super().__init__(limits=httpx2.Limits(max_connections=0, keepalive_expiry=4))
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        """Straight to the transport: no redirect takes a key elsewhere, and no URL is logged."""
+        response = await self._transport_for_url(request.url).handle_async_request(request)
+        response.request = request
+        if response.status_code < 300:
+            return response
+        body = b""  # Read here, because the client would read it with no limit.
+        try:
+            with suppress(httpx2.HTTPError):
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) >= _MAX_ERROR_BYTES:
+                        break
+        finally:
+            await response.aclose()
+        raise _Refused(response.status_code, response.headers, body[:_MAX_ERROR_BYTES])
 
 
-class Client:
-    def __init__(self, model: Model, endpoint: Endpoint, pool: httpx2.AsyncClient) -> None:
-        self._path = "/chat/completions" if model.api == "chat" else "/responses"
-        self._openai = openai.AsyncOpenAI(
+class Client(openai.AsyncOpenAI):
+    """One model's client. Its calls differ only in their body, so all else is built once for each key."""
+
+    def __init__(self, model: Model, endpoint: Endpoint, pool: Pool) -> None:
+        super().__init__(
             api_key="set for each call",
             base_url=endpoint.url,
             default_query=endpoint.query,
@@ -39,44 +59,48 @@ class Client:
             http_client=pool,
         )
         # The client makes headers of OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like.
-        ambient = self._openai.default_headers if endpoint.own else {}
-        self._headers: dict[str, Any] = {
-            name: openai.omit for name in ambient if name.lower() not in _PLAIN_HEADERS
-        }
+        ambient = self.default_headers if endpoint.own else {}
+        self._hidden = {name: openai.omit for name in ambient if name.lower() not in _PLAIN_HEADERS}
+        path = "/chat/completions" if model.api == "chat" else "/responses"
+        self._options = FinalRequestOptions.construct(method="post", url=path)
+        self._blank: tuple[object, httpx2.Request] | None = None
 
-    async def post(self, request: bytes, authorization: str | None) -> httpx2.Response:
-        """A response whose body is still to be read. The caller closes it."""
-        headers = self._headers | {"Authorization": authorization or openai.omit}
+    async def open(self, body: bytes, authorization: str | None) -> httpx2.Response:
+        """A response that is still to be read. The caller closes it."""
+        headers = {
+            **self._hidden,
+            "Authorization": authorization or openai.omit,
+            "Accept-Encoding": "identity",
+        }
+        options = self._options.model_copy(update={"content": body, "headers": headers})
         try:
-            return await self._openai.post(
-                self._path,
-                cast_to=httpx2.Response,
-                content=request,
-                options={"headers": headers},
-                stream=True,
-            )
+            return await self.request(httpx2.Response, options, stream=True)
         except _Refused as refused:
             raise refusal(*refused.args) from None
         except openai.APIConnectionError as error:
             raise broken(error.__cause__ or error) from None
+
+    def _build_request(self, options: FinalRequestOptions, *, retries_taken: int = 0) -> httpx2.Request:
+        """Parsing the same URL and merging the same headers would be a third of a call's CPU."""
+        if self._blank is None or self._blank[0] != options.headers:
+            blank = super()._build_request(options.model_copy(update={"content": None}))
+            del blank.headers["Content-Length"]
+            self._blank = options.headers, blank
+        blank = self._blank[1]
+        assert isinstance(options.content, bytes)
+        return httpx2.Request(
+            "POST", blank.url, headers=blank.headers, content=options.content, extensions=blank.extensions
+        )
+
+    @staticmethod
+    def chunks(response: httpx2.Response) -> AsyncIterator[bytes]:
+        """Each layer that a stream passes costs CPU for every token, and only a compressed one needs them."""
+        if "content-encoding" in response.headers or not isinstance(response.stream, httpx2.AsyncByteStream):
+            return response.aiter_bytes()
+        return aiter(response.stream)
 
 
 def broken(error: BaseException) -> CallFailed:
     if isinstance(error, httpx2.ReadTimeout):
         return CallFailed("transient", "the server was silent for longer than the model's `silence`")
     return CallFailed("transient", f"the connection failed: {str(error) or type(error).__name__}")
-
-
-async def _refuse(response: httpx2.Response) -> None:
-    """Take an error's body here, because the client would read it with no limit."""
-    if response.status_code < 300:
-        return
-    body = b""
-    try:
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) >= _MAX_ERROR_BYTES:
-                break
-    except httpx2.HTTPError:
-        pass  # The status says enough.
-    raise _Refused(response.status_code, response.headers, body[:_MAX_ERROR_BYTES])

@@ -9,7 +9,8 @@ from typing import Any
 
 import orjson
 
-from perennial.core.events import Failure
+from perennial.core.events import Failure, ModelCalled, ModelFailed
+from perennial.core.text import clean, shorten
 
 _MAX_WAIT_MS = 86_400_000
 
@@ -51,6 +52,15 @@ class CallFailed(Exception):
         self.failure = failure
         self.retry_after_ms = retry_after_ms
 
+    def event(self, intent: ModelCalled, message: str | None = None) -> ModelFailed:
+        return ModelFailed(
+            step=intent.step,
+            attempt=intent.attempt,
+            failure=self.failure,
+            error=shorten(clean(" ".join((message or str(self)).split())), 1000),
+            retry_after_ms=self.retry_after_ms,
+        )
+
 
 def refusal(status: int, headers: Mapping[str, str], body: bytes) -> CallFailed:
     """An HTTP error. The names of `headers` are in lower case."""
@@ -68,7 +78,7 @@ def refusal(status: int, headers: Mapping[str, str], body: bytes) -> CallFailed:
 
 def error_in_stream(error: object) -> CallFailed:
     """An error that came after a 200. Its own code says what the status would have been."""
-    text = repr(error).replace("'", '"')
+    text = repr(error)[:65_536].replace("'", '"')
     status = 500
     if isinstance(error, dict):
         code = error.get("code") or error.get("status")

@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from perennial.authoring.model import Model
 from perennial.core.events import ModelAnswered, ModelCalled, ModelFailed, Usage
-from perennial.core.text import clean, shorten
 from perennial.models import usage
 from perennial.models.answer import PartialAnswer
 from perennial.models.chat import ChatAnswer
@@ -18,12 +18,11 @@ from perennial.models.responses import ResponsesAnswer
 from perennial.models.sse import Decoder
 
 if TYPE_CHECKING:
-    import httpx2
-
-    from perennial.models.client import Client
+    from perennial.models.client import Client, Pool
 
 # How long to wait for the end of a response after its last event, to use the connection again.
 _LINGER_SECONDS = 0.5
+_MAX_REASON = 65_536
 
 
 class _Route(NamedTuple):
@@ -43,7 +42,8 @@ class Providers:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await (await self._pool).aclose()
+        with suppress(CallFailed):
+            await (await self._pool).aclose()
 
     def key_stamp(self, model: Model) -> object:
         """A value that changes when the model's key does, and does not give the key away."""
@@ -56,34 +56,31 @@ class Providers:
         self, model: Model, request: bytes, intent: ModelCalled, on_text: Callable[[str], None]
     ) -> tuple[ModelAnswered | ModelFailed, Usage | None]:
         """Raises only when cancelled. The usage is None if the server did not take the request."""
-        route = authorization = answer = None
         try:
             route = self._routes.get(model) or await self._route(model)
             authorization = route.endpoint.authorization()
-            async with asyncio.timeout(model.timeout) as deadline:
-                response = await route.client.post(request, authorization)
-                answer = ChatAnswer() if model.api == "chat" else ResponsesAnswer()
-                await _read(response, answer, on_text, deadline)
-            failed = None
+        except CallFailed as denied:
+            return denied.event(intent), None
+        answer = None
+        try:
+            try:
+                async with asyncio.timeout(model.timeout) as deadline:
+                    response = await route.client.open(request, authorization)
+                    answer = ChatAnswer() if model.api == "chat" else ResponsesAnswer()
+                    try:
+                        await _read(route.client.chunks(response), answer, on_text, deadline)
+                    finally:
+                        await response.aclose()
+            except Exception as error:
+                # A stream that breaks after the answer is whole has lost at most its usage.
+                if not (answer and answer.finish and _explain(error, model).failure == "transient"):
+                    raise
+            return answer.event(intent), _usage(answer, request, route.price)
         except Exception as error:
             failed = _explain(error, model)
-        if route and answer and (failed is None or (answer.finish and failed.failure == "transient")):
-            try:  # A stream that breaks after the answer is whole has lost at most its usage.
-                return answer.event(intent), _usage(answer, request, route.price)
-            except Exception as error:
-                failed = _explain(error, model)
-        assert failed
-        reason = (
-            route.endpoint.redact(f"{route.endpoint.url}: {failed}", authorization) if route else str(failed)
-        )
-        event = ModelFailed(
-            step=intent.step,
-            attempt=intent.attempt,
-            failure=failed.failure,
-            error=shorten(clean(" ".join(reason[:10_000].split())), 1000),
-            retry_after_ms=failed.retry_after_ms,
-        )
-        if route and answer and (answer.characters or answer.usage or failed.failure == "transient"):
+        reason = route.endpoint.redact(str(failed)[:_MAX_REASON], authorization)
+        event = failed.event(intent, f"{route.endpoint.url}: {reason}")
+        if answer and (answer.characters or answer.usage or failed.failure == "transient"):
             return event, _usage(answer, request, route.price)
         return event, None
 
@@ -99,18 +96,22 @@ class Providers:
         return self._routes[model]
 
 
-def _load() -> "httpx2.AsyncClient":
+def _load() -> "Pool":
     """The slow imports, on a thread, while the process gets on with starting."""
     from genai_prices.data_snapshot import get_snapshot
 
-    from perennial.models.client import connection_pool
+    from perennial.models.client import Pool
 
     get_snapshot()
-    return connection_pool()
+    try:
+        return Pool()
+    except Exception as error:  # Its message could hold a proxy's password.
+        advice = "Check SSL_CERT_FILE and the proxy variables"
+        raise CallFailed("denied", f"cannot set up HTTP ({type(error).__name__}). {advice}") from None
 
 
 async def _read(
-    response: "httpx2.Response",
+    chunks: AsyncIterator[bytes],
     answer: PartialAnswer,
     on_text: Callable[[str], None],
     deadline: asyncio.Timeout,
@@ -122,15 +123,12 @@ async def _read(
             on_text(text)
 
     decoder, lingering = Decoder(), False
-    try:
-        async for chunk in response.aiter_bytes():
-            take(decoder.feed(chunk))
-            if answer.ended and not lingering:
-                lingering = True
-                deadline.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
-        take(decoder.end())
-    finally:
-        await response.aclose()
+    async for chunk in chunks:
+        take(decoder.feed(chunk))
+        if answer.ended and not lingering:
+            lingering = True
+            deadline.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
+    take(decoder.end())
 
 
 def _explain(error: Exception, model: Model) -> CallFailed:
@@ -148,4 +146,8 @@ def _explain(error: Exception, model: Model) -> CallFailed:
 
 
 def _usage(answer: PartialAnswer, request: bytes, price: Price) -> Usage:
-    return usage.reported(answer.usage, price) or usage.estimated(request, answer.characters, price)
+    """Some servers count as they go, so a count is final only once the answer is."""
+    reported = usage.reported(answer.usage, price)
+    if reported and answer.finish:
+        return reported
+    return usage.estimated(request, answer.characters, price, reported)

@@ -33,14 +33,18 @@ def reported(usage: object, price: Price) -> Usage | None:
     )
 
 
-def estimated(request: bytes, characters: int, price: Price) -> Usage:
+def estimated(request: bytes, characters: int, price: Price, so_far: Usage | None) -> Usage:
     size, images, end = len(request), 0, 0
     while (start := request.find(b'url":"data:image/', end)) >= 0:
         end = request.index(b'"', start + 6)
         size, images = size - (end - start), images + 1
     prompt = math.ceil(size / _BYTES_A_TOKEN) + images * _TOKENS_AN_IMAGE
     output = math.ceil(characters / _BYTES_A_TOKEN)
-    return Usage(input_tokens=prompt, output_tokens=output, usd=price.usd(prompt, 0, output), estimated=True)
+    cached = 0
+    if so_far:
+        prompt, cached, output = so_far.input_tokens, so_far.cached_tokens, max(output, so_far.output_tokens)
+    usd = price.usd(prompt, cached, output)
+    return Usage(input_tokens=prompt, cached_tokens=cached, output_tokens=output, usd=usd, estimated=True)
 
 
 def _is_amount(value: Any) -> bool:

@@ -100,10 +100,7 @@ class ScriptedModel:
             answer = ModelAnswered(step=step, attempt=attempt, text=text, calls=said.calls, finish=finish)
             within_limits(answer)
         except CallFailed as failed:
-            error, wait = shorten(clean(str(failed)), 1000), failed.retry_after_ms
-            return ModelFailed(
-                step=step, attempt=attempt, failure=failed.failure, error=error, retry_after_ms=wait
-            ), None
+            return failed.event(intent), None
         if text:
             on_text(text)
         return answer, said.usage(request)

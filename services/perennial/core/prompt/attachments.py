@@ -1,7 +1,7 @@
 """Each attachment gets a line of text. An image that providers can read is shown too."""
 
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 
 from perennial.core.errors import PerennialError
@@ -32,10 +32,17 @@ def attach(text: str, attachments: tuple[Attachment, ...]) -> Content:
 
 def image_url(image: Attachment, stored: Mapping[str, bytes]) -> bytes | None:
     """The type comes from the bytes: one mislabelled file would get every later request refused."""
-    if image.blob is None:
-        return escape(image.url or "")
-    if (data := stored.get(image.blob.sha256)) is None:
-        raise PerennialError(f"The prompt needs the image {image.blob.sha256}, and its bytes were not given.")
+    url = image.url or ""
+    if image.blob:
+        if (data := stored.get(image.blob.sha256)) is None:
+            raise PerennialError(f"The prompt needs the image {image.blob.sha256}, whose bytes are missing.")
+    elif _is_inline(url):
+        try:
+            data = b64decode(url.partition(",")[2], validate=True)
+        except ValueError:
+            return None
+    else:
+        return escape(url)
     if signature := _SIGNATURE.match(data):
         return f"data:image/{signature.lastgroup};base64,".encode() + b64encode(data)
     return None
@@ -49,6 +56,10 @@ def _is_image(attachment: Attachment) -> bool:
     return bool(_FETCHABLE.match(attachment.url or ""))
 
 
+def _is_inline(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
 def _describe(attachment: Attachment) -> str:
     facts = ["image" if _is_image(attachment) else "attachment, not shown"]
     if attachment.name:
@@ -56,6 +67,6 @@ def _describe(attachment: Attachment) -> str:
     facts.append(f"type {quote(shorten(attachment.media_type, 100))}")
     if attachment.blob:
         facts.append(f"{attachment.blob.size} bytes")
-    elif attachment.url and not attachment.url.startswith("data:"):
+    elif attachment.url and not _is_inline(attachment.url):
         facts.append(f"at {quote(shorten(attachment.url, 2000))}")
     return f"[{', '.join(facts)}]"

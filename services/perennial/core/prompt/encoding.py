@@ -1,11 +1,15 @@
 """JSON in pieces, so that a text is encoded once and shared by every request that holds it."""
 
 import json
+import re
 from typing import Any
 
 import orjson
 
 from perennial.core.text import clean
+
+# Brackets, line breaks and changes of direction. Spelled out, as Python's Unicode tables change.
+_DECEPTIVE = re.compile(r"[\[\]\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\uff3b\uff3d]")
 
 
 def escape(text: str) -> bytes:
@@ -38,7 +42,5 @@ def parse_object(text: str | None) -> dict[str, Any] | None:
 
 def quote(label: str) -> str:
     """Someone else's words inside a bracketed line of ours. They cannot end the line or the bracket."""
-    quoted = json.dumps(label, ensure_ascii=False).replace("[", "\\u005b").replace("]", "\\u005d")
-    if quoted.isprintable():
-        return quoted
-    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in quoted)
+    quoted = json.dumps(label, ensure_ascii=False)
+    return _DECEPTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)

@@ -1,0 +1,63 @@
+"""Promise 6, and what providers' caches need, over trajectories from the real `fold` and `decide`."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perennial.core.events import ModelCalled, Profile
+from perennial.core.prompt import Conversation, render
+from perennial.testing.validity import validate
+from tests.core.trajectories import DEFINITION, IMAGES, trajectories
+
+PROFILES = [
+    *DEFINITION.profiles,
+    Profile(name="blind", model="deepseek-chat", images=False, params='{"tool_choice":"auto"}'),
+    Profile(name="blind", model="gpt-4.1", api="responses", images=False),
+    Profile(name="strict", model="mistral-large"),
+    Profile(name="signed", model="gemini-3-pro"),
+]
+
+
+@settings(max_examples=60)
+@given(trajectories())
+def test_every_prefix_renders_to_a_request_that_providers_accept(events):
+    conversation = Conversation()
+    for event in events:
+        conversation.add(event)
+        images = {blob.sha256: IMAGES[blob.sha256] for blob in conversation.images()}
+        for profile in PROFILES:
+            validate(conversation.request(profile, images), profile.api)
+
+
+@settings(max_examples=60)
+@given(trajectories(), st.sampled_from(PROFILES))
+def test_a_request_does_not_depend_on_the_requests_before_it(events, profile):
+    conversation = Conversation()
+    for length, event in enumerate(events, 1):
+        conversation.add(event)
+        assert conversation.request(profile, IMAGES) == render(events[:length], profile, IMAGES)
+
+
+@settings(max_examples=60)
+@given(trajectories(), st.sampled_from(PROFILES))
+def test_each_call_extends_the_last_until_instructions_or_tools_change(events, profile):
+    conversation, last = Conversation(), None
+    for event in events:
+        conversation.add(event)
+        if isinstance(event.body, ModelCalled):
+            request = conversation.request(profile, IMAGES)
+            if last:
+                assert _history(request)[: len(_history(last))] == _history(last)
+                assert request.startswith(last.removesuffix(b"]}")) or _offer(request) != _offer(last)
+            last = request
+
+
+def _history(request):
+    body = json.loads(request)
+    return [each for each in body.get("messages") or body["input"] if each.get("role") != "system"]
+
+
+def _offer(request):
+    body = json.loads(request)
+    return body.get("tools"), body.get("instructions"), body.get("messages", [])[:1]
