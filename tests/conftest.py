@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 from tests import servers
+from tests.deployment import Deployment
 
 hypothesis.settings.register_profile("perennial", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("perennial")
@@ -59,3 +60,10 @@ def schema_registry(tmp_path_factory):
     """The base URL of Apicurio's Confluent-compatible API."""
     with servers.running(servers.Apicurio(tmp_path_factory.mktemp("registry"))) as registry:
         yield registry.url
+
+
+@pytest.fixture
+async def deployment(tmp_path, kafka, redis_url):
+    """Fresh topics and a client, with no executor yet."""
+    async with Deployment(tmp_path, kafka, redis_url) as deployment:
+        yield deployment

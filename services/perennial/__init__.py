@@ -1,1 +1,32 @@
 """Durable, forkable AI agents on your own Kafka."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perennial.authoring.agent import Agent
+    from perennial.authoring.model import Model
+    from perennial.authoring.tool import Context, Image, tool
+    from perennial.client import Client
+    from perennial.core.errors import NoAnswer, PerennialError
+
+__all__ = ["Agent", "Client", "Context", "Image", "Model", "NoAnswer", "PerennialError", "tool"]
+
+# Imported on first use, so that the CLI starts quickly and an agent's file does not load Kafka.
+_HOMES = {
+    "Agent": "authoring.agent",
+    "Client": "client",
+    "Context": "authoring.tool",
+    "Image": "authoring.tool",
+    "Model": "authoring.model",
+    "NoAnswer": "core.errors",
+    "PerennialError": "core.errors",
+    "tool": "authoring.tool",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'perennial' has no attribute {name!r}")
+        return getattr(import_module(f"perennial.{_HOMES[name]}"), name)

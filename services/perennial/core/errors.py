@@ -1,4 +1,4 @@
-"""The one kind of error that is meant for a person to read."""
+"""Errors that are meant for a person to read."""
 
 from pydantic import ValidationError
 
@@ -7,6 +7,14 @@ from perennial.core.text import shorten
 
 class PerennialError(Exception):
     """Says what happened, to what, and what to do next. The CLI prints it with no traceback."""
+
+
+class Unavailable(PerennialError):
+    """A server that we depend on cannot answer just now. Services wait and try again."""
+
+
+class NoAnswer(PerennialError):
+    """The turn failed, or did not end in time."""
 
 
 def explain(error: ValidationError) -> str:

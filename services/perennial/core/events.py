@@ -1,4 +1,4 @@
-"""Everything that can happen to an agent. schemas/event/ is the same contract in Avro.
+"""Everything that can happen to an agent. schemas/trajectory/ is the same contract in Avro.
 
 Times are milliseconds since the Unix epoch.
 """

@@ -72,7 +72,8 @@ def _model_answered(state: State, body: e.ModelAnswered, _: Event) -> State:
 
 
 def _model_failed(state: State, body: e.ModelFailed, event: Event) -> State:
-    assert state.turn and (asking := state.turn.asking)
+    assert state.turn and state.turn.asking
+    asking = state.turn.asking
     miss = Miss(asking.profile, body.failure, body.error, event.time, body.retry_after_ms or 0)
     asking = asking._replace(step=Step(body.step, body.attempt, running=False), misses=(*asking.misses, miss))
     return state._replace(
@@ -92,11 +93,12 @@ def _tool_started(state: State, body: e.ToolStarted, _: Event) -> State:
 
 def _tool_finished(state: State, body: e.ToolFinished, _: Event) -> State:
     assert state.turn
+    turn = state.turn
     if state.suspects and body.status in ("ok", "error"):
-        name = next(call.name for call in state.turn.calls if call.position == body.call)
+        name = next(call.name for call in turn.calls if call.position == body.call)
         state = state._replace(suspects=suspects.clear(state.suspects, name))
-    calls = tuple(call for call in state.turn.calls if call.position != body.call)
-    return state._replace(turn=state.turn._replace(calls=calls))
+    calls = tuple(call for call in turn.calls if call.position != body.call)
+    return state._replace(turn=turn._replace(calls=calls))
 
 
 def _step_interrupted(state: State, body: e.StepInterrupted, _: Event) -> State:

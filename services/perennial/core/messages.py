@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from perennial.core.events import (
+    Blob,
     Forked,
     Mode,
     ModelAnswered,
@@ -18,6 +19,7 @@ from perennial.core.events import (
 )
 
 MAX_DATA = 64 << 10
+LAST_INSTANT = 253_402_300_799_999  # The end of the year 9999.
 
 
 class InboxAttachment(Record):
@@ -35,8 +37,8 @@ class InboxMessage(Record):
     definition: str | None = Field(None, max_length=128)
     source: str | None = Field(None, max_length=512)
     mode: Mode = "steer"
-    sent_at: int | None = None
-    deliver_at: int | None = None
+    sent_at: int | None = Field(None, ge=0, le=LAST_INSTANT)
+    deliver_at: int | None = Field(None, ge=0, le=LAST_INSTANT)
     reply_to: str | None = Field(None, max_length=249)
     data: str | None = Field(None, max_length=MAX_DATA)
     attachments: tuple[InboxAttachment, ...] = Field((), max_length=20)
@@ -93,11 +95,19 @@ class Control(Record):
     body: WriterSchema | Layout
 
 
+class Header(Record):
+    name: str
+    value: bytes | None = None
+
+
 class DeadLetter(Record):
-    """The reason that goes with a dead letter. It travels in a header, so the record can stay as received."""
+    """A record that no agent could take. Its bytes are in `value`, or in the object store if they are large."""
 
     reason: str
     topic: str
     partition: int
     offset: int
     time: int
+    headers: tuple[Header, ...] = ()
+    value: bytes | None = None
+    stored: Blob | None = None

@@ -19,6 +19,13 @@ def is_patient(misses: Sequence[Miss]) -> bool:
     return any(miss.failure in ("rate_limited", "denied") for miss in misses)
 
 
+def denials(misses: Sequence[Miss]) -> list[Miss]:
+    """The misses that hold a turn: refused keys and spent quotas, unless time alone may cure another."""
+    if any(miss.failure in ("transient", "rate_limited") for miss in misses):
+        return []
+    return [miss for miss in misses if miss.failure == "denied"]
+
+
 def is_hopeless(asking: Asking, attempts: int) -> bool:
     if is_patient(asking.misses):
         return False
@@ -27,8 +34,7 @@ def is_hopeless(asking: Asking, attempts: int) -> bool:
 
 def next_lap_at(asking: Asking) -> int:
     # A denied turn is paced by the executor, which can see a key file change. It need not back off as well.
-    denied = any(miss.failure == "denied" for miss in asking.misses)
-    backoff = min(FIRST_BACKOFF_MS << (0 if denied else min(asking.laps, 16)), MAX_BACKOFF_MS)
+    backoff = min(FIRST_BACKOFF_MS << (0 if denials(asking.misses) else min(asking.laps, 16)), MAX_BACKOFF_MS)
     # The jitter spreads a fleet's retries, and comes from the step so that `decide` stays pure.
     jitter = crc32(f"{asking.step.id}/{asking.step.attempt}".encode()) % (backoff // 2)
     asked = max(miss.time + min(miss.retry_after_ms, MAX_RETRY_AFTER_MS) for miss in asking.misses)

@@ -101,6 +101,11 @@ class State(NamedTuple):
     usd: float = 0.0
 
     @property
+    def first_seq(self) -> int:
+        """Where the agent's own events begin. A fork continues its parent's numbering."""
+        return int(self.forked_from.rpartition("@")[2]) + 1 if self.forked_from else 1
+
+    @property
     def has_mail(self) -> bool:
         """Whether a waiting message calls for a turn."""
         return bool(self.steer.waiting or self.follow_up.waiting)
@@ -126,11 +131,6 @@ class State(NamedTuple):
         if self.parked:
             return "parked", self.parked
         if self.turn and (asking := self.turn.asking) and asking.misses and not asking.step.running:
-            miss = self.denial() or asking.misses[-1]
+            miss = next((miss for miss in asking.misses if miss.failure == "denied"), asking.misses[-1])
             return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"
         return "working" if self.awake else "idle", ""
-
-    def denial(self) -> Miss | None:
-        """The refused key or spent quota that this turn has run into, if any."""
-        misses = self.turn.asking.misses if self.turn and self.turn.asking else ()
-        return next((miss for miss in misses if miss.failure == "denied"), None)

@@ -1,0 +1,106 @@
+"""Checking one agent's events: one unbroken line, no message twice, and no step started when it may not be."""
+
+from dataclasses import dataclass, field
+
+from perennial.audit.report import Report
+from perennial.core import events as e
+from perennial.core.ids import event_id
+from perennial.core.seen import WINDOW
+
+
+@dataclass
+class _Step:
+    intent: e.Intent
+    open: bool = True
+
+
+@dataclass
+class Trajectory:
+    report: Report
+    seq: int = 0
+    readable: bool = True
+    _messages: int = 0
+    _message_numbers: dict[str, int] = field(default_factory=dict)
+    _steps: dict[str, _Step] = field(default_factory=dict)
+    _calls: set[int] = field(default_factory=set)
+
+    def check(self, event: e.Event) -> None:
+        body = event.body
+        if isinstance(body, e.Unreadable):
+            self.report.unchecked += self.readable
+            self.readable = False
+        else:
+            self._check_line(event)
+        self.seq = event.seq
+        if isinstance(body, e.MessageReceived):
+            self._check_message(event, body)
+        elif not self.readable:
+            return
+        elif isinstance(body, e.Intent):
+            self._check_intent(event, body)
+        elif isinstance(body, e.Outcome):
+            self._check_outcome(event, body)
+        elif isinstance(body, e.TurnEnded):
+            self._steps.clear()
+
+    def _check_line(self, event: e.Event) -> None:
+        if isinstance(event.body, e.Forked) and not self.seq:
+            follows = (event.parent or "").endswith(f"@{event.seq - 1}")
+        else:
+            follows = event.seq == self.seq + 1 and event.parent == (
+                event_id(event.agent, self.seq) if self.seq else None
+            )
+        if not follows:
+            self.report.violated(
+                2, event.id, f"It names {event.parent} as its parent, and the head was at {self.seq}."
+            )
+
+    def _check_message(self, event: e.Event, message: e.MessageReceived) -> None:
+        self._messages += 1
+        if self._messages - self._message_numbers.get(message.id, -WINDOW) <= WINDOW:
+            self.report.violated(1, event.id, f"The message {message.id!r} was received twice.")
+        self._message_numbers[message.id] = self._messages
+
+    def _check_intent(self, event: e.Event, intent: e.Intent) -> None:
+        before = self._steps.get(intent.step)
+        self._steps[intent.step] = _Step(intent)
+        if before:
+            if before.open or intent.attempt != before.intent.attempt + 1:
+                self.report.violated(
+                    3, event.id, f"Step {intent.step} was started while an attempt was still open."
+                )
+            elif not _may_repeat(before.intent, intent):
+                self.report.violated(
+                    3, event.id, f"Step {intent.step} is not safe to repeat, and was started again."
+                )
+            return
+        self.report.steps += 1
+        if (intent.step, intent.attempt) != (event.id, 1):
+            self.report.violated(3, event.id, f"Step {intent.step} had ended, and was started again.")
+        elif isinstance(intent, e.ToolStarted):
+            if intent.call in self._calls:
+                self.report.violated(3, event.id, f"One call of {intent.name} was started as two steps.")
+            self._calls.add(intent.call)
+
+    def _check_outcome(self, event: e.Event, outcome: e.Outcome) -> None:
+        step = self._steps.get(outcome.step)
+        if isinstance(outcome, e.ToolFinished) and outcome.attempt == 0:
+            return  # Rejected before it could start.
+        # After an interruption, recovery gives the call a result without another attempt.
+        recovery = isinstance(outcome, e.ToolFinished) and outcome.status in ("interrupted", "skipped")
+        if not step or step.intent.attempt != outcome.attempt or not (step.open or recovery):
+            self.report.violated(3, event.id, f"It ends an attempt of step {outcome.step} that was not open.")
+        elif isinstance(outcome, e.StepInterrupted | e.ModelFailed):
+            step.open = False
+        else:
+            del self._steps[outcome.step]
+        if isinstance(outcome, e.ModelAnswered):
+            self._calls.clear()
+
+
+def _may_repeat(before: e.Intent, again: e.Intent) -> bool:
+    if not (isinstance(before, e.ToolStarted) and isinstance(again, e.ToolStarted)):
+        return True
+    return before.recovery == again.recovery and (
+        again.recovery == "retry" or (again.recovery == "reconcile" and again.reconciling)
+    )

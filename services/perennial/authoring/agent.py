@@ -1,0 +1,63 @@
+"""An agent's definition, as its author writes it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any
+
+from perennial.authoring.model import Model
+from perennial.authoring.tool import Tool, tool
+from perennial.core.errors import PerennialError
+from perennial.core.events import DefinitionChanged
+from perennial.core.ids import check_agent
+from perennial.core.text import clean
+
+# The instructions and the tools' schemas go into one event.
+MAX_DEFINITION_BYTES = 800_000
+
+
+class Agent:
+    """Any number of agents can be made from one definition, each by a first message to a new ID.
+
+    A name such as `acme/payments` is for the tenant acme only. `fallbacks` are tried in order when
+    `model` fails, and a turn fails after `model_attempts` rounds of errors from all of them.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model,
+        instructions: str = "",
+        tools: Sequence[Callable[..., Any]] = (),
+        fallbacks: Sequence[str | Model] = (),
+        model_attempts: int = 10,
+    ) -> None:
+        try:
+            self.name = check_agent(name, "definition name")
+        except ValueError as error:
+            raise PerennialError(str(error)) from None
+        self.models = (model, *([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks))
+        self.model_attempts = model_attempts
+        made = [each if isinstance(each, Tool) else tool(each) for each in tools]
+        self.tools: dict[str, Tool[..., Any]] = {each.name: each for each in made}
+
+        names = [each.name if isinstance(each, Model) else Model(each).name for each in self.models]
+        for kind, counts in ("tools", Counter(each.name for each in made)), ("models", Counter(names)):
+            if twice := [each for each, count in counts.items() if count > 1]:
+                raise PerennialError(f"The definition {name} has two {kind} named {twice[0]}. Rename one.")
+        if model_attempts < 1:
+            raise PerennialError(f"The definition {name} needs model_attempts of 1 or more.")
+
+        schemas = tuple(each.schema for each in made)
+        recorded = DefinitionChanged(name=name, digest="", instructions=clean(instructions), tools=schemas)
+        content = recorded.model_dump_json().encode()
+        if len(content) > MAX_DEFINITION_BYTES:
+            raise PerennialError(
+                f"The instructions and tools of {name} take {len(content):,} bytes. "
+                f"The limit is {MAX_DEFINITION_BYTES:,}."
+            )
+        self.recorded = recorded.model_copy(update={"digest": sha256(content).hexdigest()[:16]})
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r})"

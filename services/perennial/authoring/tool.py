@@ -1,0 +1,166 @@
+"""A typed function is a tool: its signature is the schema, and its docstring the description."""
+
+import inspect
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import update_wrapper
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+
+from perennial.core.definition import READ_EVENT, ToolPolicy
+from perennial.core.errors import PerennialError
+from perennial.core.events import Recovery, ToolSchema
+from perennial.core.text import clean
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_TIMEOUT = 900.0
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a tool is told about its call, if it has a parameter of this type.
+
+    `step_id` is the same on every attempt, so pass it on as the idempotency key.
+    """
+
+    agent_id: str
+    step_id: str
+    attempt: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """Return one from a tool, alone or in a list with text, and the model sees it."""
+
+    data: bytes
+    media_type: str = "image/png"
+
+
+class Tool(Generic[P, R]):
+    """Calling it calls the plain function, as a unit test would."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str,
+        policy: ToolPolicy,
+        reconcile: Callable[..., object] | None,
+        timeout: float,
+    ) -> None:
+        update_wrapper(self, function)
+        self.function, self.name, self.policy = function, name, policy
+        self.reconcile, self.timeout = reconcile, timeout
+        self._check()
+        doc = docstring_parser.parse(inspect.getdoc(function) or "")
+        try:
+            self._contexts, self._arguments = _signature(
+                function, {p.arg_name: p.description for p in doc.params}
+            )
+            parameters = _untitled(self._arguments.model_json_schema())
+        except (NameError, PydanticUserError) as error:
+            raise self._wrong(
+                f"has a parameter whose type JSON cannot express: {str(error).splitlines()[0]}"
+            ) from None
+        description = clean((doc.description or "").strip())
+        self.schema = ToolSchema(name=name, description=description, parameters=json.dumps(parameters))
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def bind(self, arguments: str, context: Context) -> dict[str, Any]:
+        """The function's keyword arguments. Raises ValidationError if the model's do not fit."""
+        given = self._arguments.model_validate_json(arguments.strip() or "{}")
+        bound = {field.removeprefix("the_"): value for field, value in given.__dict__.items()}
+        return bound | dict.fromkeys(self._contexts, context)
+
+    def _check(self) -> None:
+        recovery = self.policy.recovery
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", self.name) or self.name == READ_EVENT:
+            raise self._wrong(f"needs another name: up to 64 letters, digits, _ and -, and not {READ_EVENT}")
+        if recovery not in get_args(Recovery):
+            raise self._wrong(f"has recovery={recovery!r}. Choose from {', '.join(get_args(Recovery))}")
+        if (recovery == "reconcile") != (self.reconcile is not None):
+            raise self._wrong('needs both recovery="reconcile" and reconcile=function, or neither')
+        if (recovery == "skip") != bool(self.policy.skipped) or len(self.policy.skipped) > 10_000:
+            raise self._wrong(
+                'needs both recovery="skip" and skipped="a short result to go on with", or neither'
+            )
+        if not self.timeout > 0:
+            raise self._wrong("needs a timeout above 0 seconds")
+        if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
+            raise self._wrong("must return its result, not yield it")
+        for parameter in inspect.signature(self.function).parameters.values():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise self._wrong(f"has the parameter `{parameter}`, which cannot be passed by name")
+
+    def _wrong(self, problem: str) -> PerennialError:
+        return PerennialError(f"The tool {self.name!r} {problem}.")
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    recovery: Recovery = "report",
+    reconcile: Callable[..., object] | None = None,
+    skipped: str = "",
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    recovery: Recovery = "report",
+    reconcile: Callable[..., object] | None = None,
+    skipped: str = "",
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Any:
+    """Make a function, async or not, a tool. `recovery` says what follows a crash while it runs:
+
+    report     The model is told that the call was interrupted, and may have happened.
+    retry      It runs again, with the same `Context.step_id`.
+    reconcile  `reconcile` is called with the tool's arguments. It returns the result, or None to report.
+    skip       The turn goes on with `skipped` as the result.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Tool[..., Any]:
+        return Tool(
+            function, name or function.__name__, ToolPolicy(recovery, clean(skipped)), reconcile, timeout
+        )
+
+    return decorate(function) if function else decorate
+
+
+def _signature(
+    function: Callable[..., Any], docs: dict[str, str | None]
+) -> tuple[list[str], type[BaseModel]]:
+    """The names of the parameters that take the Context, and a model of the others."""
+    hints = get_type_hints(function, include_extras=True)
+    contexts, fields = [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        hint = hints.get(name, Any)
+        if hint is Context or hint == Context | None:
+            contexts.append(name)
+            continue
+        details = Field(alias=name, description=docs[name]) if docs.get(name) else Field(alias=name)
+        # The prefix lets a parameter have a name that BaseModel uses, such as `json` or `schema`.
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"the_{name}"] = (Annotated[hint, details], default)
+    config = ConfigDict(extra="forbid")
+    return contexts, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
+
+
+def _untitled(schema: dict[str, Any]) -> dict[str, Any]:
+    """Titles only repeat the names, at the cost of tokens in every call."""
+    for part in schema, *schema["properties"].values():
+        part.pop("title", None)
+    return schema

@@ -1,0 +1,245 @@
+"""The client."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, aclosing, suppress
+from functools import cached_property
+from typing import Any, Self
+from uuid import uuid4
+
+from redis.asyncio import Redis
+
+from perennial.authoring.model import Model
+from perennial.client import watch
+from perennial.client.compose import Attachments, compose
+from perennial.core import ids
+from perennial.core.errors import NoAnswer, PerennialError, Unavailable
+from perennial.core.events import Event, Forked, Mode, ModelCalled, ModelChanged, Profile, Resumed
+from perennial.core.messages import Command, Fork, InboxMessage
+from perennial.core.prompt import RENDER_VERSION, Conversation
+from perennial.core.state import State
+from perennial.history.directory import Summary
+from perennial.history.live import Live, Words
+from perennial.history.projection import connect
+from perennial.history.reader import History, NotFound
+from perennial.log.config import MAX_MESSAGE_BYTES
+from perennial.log.kafka import Kafka
+from perennial.settings import Settings
+from perennial.store import Store, body_path
+from perennial.tasks import together
+
+ACKNOWLEDGE_SECONDS = 30
+# How long a read waits for Redis: to have all that Kafka has, and to have the partition at all.
+_LAG_SECONDS, _REBUILD_SECONDS = 1, 10
+
+
+class Client:
+    """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = Settings.load(**settings)
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self._kafka = await stack.enter_async_context(Kafka.open(self._settings))
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def send(
+        self,
+        agent: str,
+        text: str,
+        *,
+        id: str | None = None,
+        definition: str | None = None,
+        mode: Mode = "steer",
+        source: str | None = None,
+        reply_to: str | None = None,
+        data: Any = None,
+        attachments: Attachments = (),
+    ) -> str:
+        """Returns the message's ID once Kafka has it. Sending the same `id` again is safe."""
+        _split(agent, event_allowed=False)
+        message = compose(
+            text, id, data, attachments, definition=definition, mode=mode, source=source, reply_to=reply_to
+        )
+        kafka, inbox = self._kafka, self._kafka.topics.inbox
+        value = (await kafka.encoder(InboxMessage, inbox))(message)
+        if len(value) > MAX_MESSAGE_BYTES:
+            raise PerennialError(
+                f"The message has {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
+            )
+        sent = kafka.sender.send(inbox, agent.encode(), value, kafka.topics.partition_of(agent))
+        await _acknowledged(sent, f"the message {message.id}")
+        return message.id or ""
+
+    async def answer(self, agent: str, message_id: str, *, timeout: float | None = 600) -> str:
+        """Wait for the turn that takes in a message. Raises NoAnswer if it fails, or is not over in time."""
+        try:
+            ending = await asyncio.wait_for(watch.ending_of(self._history, agent, message_id), timeout)
+        except TimeoutError:
+            why = "It has not been received. Is an executor running?"
+            with suppress(Unavailable):
+                if (state := await self._history.state(agent)).seq:
+                    why = "It is {}. {}".format(*state.status())
+            raise NoAnswer(f"{agent} did not answer within {timeout:g} s. {why}".strip()) from None
+        if ending.status != "answered":
+            raise NoAnswer(f"{agent}'s turn failed. {ending.text}")
+        return ending.text
+
+    async def ask(self, agent: str, text: str, *, timeout: float | None = 600, **message: Any) -> str:
+        """`send`, then `answer`."""
+        return await self.answer(agent, await self.send(agent, text, **message), timeout=timeout)
+
+    async def agent(self, agent: str) -> Summary:
+        _split(agent, event_allowed=False)
+        return Summary.of(await self._state(agent))
+
+    async def agents(self) -> list[Summary]:
+        """All of them, by ID."""
+
+        async def of(partition: int) -> list[Summary]:
+            await self._level(partition)
+            return await self._history.summaries(partition)
+
+        found = await together(of(partition) for partition in range(self._kafka.topics.partitions))
+        return sorted(
+            (summary for summaries in found for summary in summaries), key=lambda summary: summary.id
+        )
+
+    async def events(self, agent: str, *, after: int = 0) -> AsyncIterator[Event]:
+        """The trajectory so far, or up to `agent@seq`. A fork's starts with the events that it inherits."""
+        state = await self._state(agent)
+        async for event in self._history.events(state.agent, after + 1, state.seq):
+            yield event
+
+    async def follow(self, agent: str, *, after: int = 0) -> AsyncGenerator[Event | Words]:
+        """Each event after `after`, for ever, with the model's words as they stream in."""
+        _split(agent, event_allowed=False)
+        async with (
+            Live(self._redis, self._history.namespace).listen(agent) as listener,
+            aclosing(watch.events_and_words(self._history, agent, after, listener)) as stream,
+        ):
+            async for item in stream:
+                yield item
+
+    async def prompt(self, event_or_agent: str) -> dict[str, Any]:
+        """The request at an event. At a `model_called` event it is exactly the one that the model was sent."""
+        state, conversation, call = await self._state(event_or_agent), Conversation(), None
+        async for event in self._history.events(state.agent, 1, state.seq):
+            if event.type == "unreadable":
+                raise PerennialError(f"A newer release wrote {event.id}. Upgrade to render this prompt.")
+            conversation.add(event)
+            call = event.body if isinstance(event.body, ModelCalled) else call
+        if call and call.render_version != RENDER_VERSION:
+            raise PerennialError(f"A newer release rendered step {call.step}. Upgrade to see its prompt.")
+        profile = call.profile if call else Profile(name="unknown", model="unknown")
+        blobs, tenant = conversation.images() if profile.images else (), ids.tenant_of(state.agent)
+        images = {blob.sha256: await self._store.get(body_path(tenant, blob)) for blob in blobs}
+        request: dict[str, Any] = json.loads(conversation.request(profile, images))
+        return request
+
+    async def fork(
+        self,
+        event_or_agent: str,
+        new_agent: str,
+        *,
+        model: str | None = None,
+        continues: bool = False,
+        timeout: float = 30,
+    ) -> str:
+        """Start `new_agent` from any event, and return the ID of its first. Nothing is copied.
+
+        It waits for a message, or with `continues` calls the model at once.
+        """
+        _split(new_agent, event_allowed=False)
+        parent = await self._state(event_or_agent)
+        if ids.tenant_of(new_agent) != ids.tenant_of(parent.agent):
+            raise PerennialError(
+                f"A fork stays in its parent's tenant, so {parent.agent} cannot become {new_agent}."
+            )
+        if parent.unreadable:
+            raise PerennialError(parent.unreadable)
+        body = Forked(
+            request=uuid4().hex,
+            definition=parent.definition,
+            model=Model(model).name if model else parent.model,
+            closed=tuple(step.id for step in parent.running()),
+            continues=continues,
+        )
+        await self._command(new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body))
+        try:
+            first = await asyncio.wait_for(watch.first_event(self._history, new_agent), timeout)
+        except TimeoutError:
+            raise Unavailable(
+                f"No executor made {new_agent} within {timeout:g} s. The next one to run will."
+            ) from None
+        if first.body != body:
+            raise PerennialError(f"The ID {new_agent} is in use. Choose another for the fork.")
+        return first.id
+
+    async def set_model(self, agent: str, model: str | None) -> None:
+        """From its next call on, the agent uses this model, or with None its definition's own."""
+        await self._command((await self.agent(agent)).id, ModelChanged(model=model and Model(model).name))
+
+    async def resume(self, agent: str) -> None:
+        """Let a parked agent go on."""
+        if (summary := await self.agent(agent)).status != "parked":
+            raise PerennialError(f"{agent} is not parked: it is {summary.status}. {summary.reason}".strip())
+        await self._command(agent, Resumed())
+
+    async def _command(self, agent: str, body: Fork | ModelChanged | Resumed) -> None:
+        await _acknowledged(self._kafka.command(agent, Command(body=body)), f"a command for {agent}")
+
+    async def _state(self, event_or_agent: str) -> State:
+        agent, seq = _split(event_or_agent)
+        await self._level(self._kafka.topics.partition_of(agent))
+        if not (state := await self._history.state(agent)).seq:
+            raise NotFound(f"There is no agent {agent}. A first message creates one.")
+        return await self._history.state_at(agent, seq) if seq else state
+
+    async def _level(self, partition: int) -> None:
+        """Give the projection a moment to show all that has been committed."""
+        projection = self._history.shelves[partition].projection
+        end, began = await self._kafka.end(self._kafka.topics.trajectory, partition), time.monotonic()
+        while not (meta := await projection.meta()) or meta.cursor.offset < end:
+            if time.monotonic() - began > (_LAG_SECONDS if meta else _REBUILD_SECONDS):
+                return
+            await asyncio.sleep(0.01)
+
+    # Only reading needs these, so a sender needs nothing but Kafka.
+    @cached_property
+    def _redis(self) -> Redis:
+        redis = connect(self._settings)
+        self._stack.push_async_callback(redis.aclose)
+        return redis
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store.open(self._settings.store_url)
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._kafka.topics, self._kafka.codec, self._redis, self._store)
+
+
+def _split(reference: str, event_allowed: bool = True) -> tuple[str, int | None]:
+    try:
+        return ids.split(reference) if event_allowed else (ids.check_agent(reference), None)
+    except ValueError as error:
+        raise PerennialError(str(error)) from None
+
+
+async def _acknowledged(sent: Awaitable[None], what: str) -> None:
+    try:
+        async with asyncio.timeout(ACKNOWLEDGE_SECONDS):
+            await sent
+    except TimeoutError:
+        raise Unavailable(
+            f"Kafka did not acknowledge {what} within {ACKNOWLEDGE_SECONDS} s. It may yet arrive."
+        ) from None

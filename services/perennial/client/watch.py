@@ -1,0 +1,100 @@
+"""Following an agent as it works."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+
+from perennial.core.events import Event, MessageReceived, MessagesAdmitted, ModelCalled, Outcome, TurnEnded
+from perennial.core.seen import has_seen
+from perennial.core.state import Queue
+from perennial.history.live import Listener, Words
+from perennial.history.reader import History
+from perennial.tasks import patiently
+
+POLL_SECONDS = 0.03
+_PAGE = 200
+
+
+async def events_after(history: History, agent: str, seq: int) -> AsyncGenerator[Event]:
+    """Every event after `seq`, for ever."""
+    while True:
+        for event in await _next_events(history, agent, seq):
+            seq = event.seq
+            yield event
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def events_and_words(
+    history: History, agent: str, seq: int, listener: Listener
+) -> AsyncGenerator[Event | Words]:
+    """As `events_after`, with the words of each model call between its intent and its outcome."""
+    calling: tuple[str, int] | None = None
+    early: list[Words] = []  # Words can travel faster than the intent that they belong to.
+    while True:
+        for event in await _next_events(history, agent, seq):
+            seq = event.seq
+            if isinstance(event.body, ModelCalled):
+                calling = event.body.step, event.body.attempt
+            elif isinstance(event.body, Outcome):
+                calling = None
+            yield event
+        if words := await listener.next(POLL_SECONDS):
+            early = [*(each for each in early if _attempt(each) == _attempt(words)), words]
+        while early and _attempt(early[0]) == calling:
+            yield early.pop(0)
+
+
+async def _next_events(history: History, agent: str, seq: int, most: int = 2000) -> list[Event]:
+    async def read() -> list[Event]:
+        last = min((await history.state(agent)).seq, seq + most)
+        return [event async for event in history.events(agent, seq + 1, last)]
+
+    return await patiently(read)
+
+
+def _attempt(words: Words) -> tuple[str, int]:
+    return words.step, words.attempt
+
+
+async def first_event(history: History, agent: str) -> Event:
+    """The first event that is the agent's own, once it has one."""
+    while not (state := await patiently(partial(history.state, agent))).seq:
+        await asyncio.sleep(POLL_SECONDS)
+    return (await _next_events(history, agent, state.first_seq - 1, 1))[0]
+
+
+async def ending_of(history: History, agent: str, message_id: str) -> TurnEnded:
+    """How the turn that takes in this message ends."""
+    seq, message = await _receipt(history, agent, message_id)
+    state = await patiently(partial(history.state_at, agent, seq))
+    queue: Queue = getattr(state, message.mode)
+    ahead = queue.waiting
+    async with aclosing(events_after(history, agent, seq)) as events:
+        while True:
+            event = await anext(events)
+            if isinstance(event.body, MessagesAdmitted):
+                ahead -= getattr(event.body, message.mode)
+            elif isinstance(event.body, TurnEnded) and ahead <= 0:
+                return event.body
+
+
+async def _receipt(history: History, agent: str, message_id: str) -> tuple[int, MessageReceived]:
+    async def page(last: int) -> list[Event]:
+        return [event async for event in history.events(agent, max(last - _PAGE + 1, 1), last)]
+
+    state = await patiently(partial(history.state, agent))
+    if has_seen(state.seen, message_id):
+        for last in range(state.seq, 0, -_PAGE):
+            for past in reversed(await patiently(partial(page, last))):
+                if isinstance(past.body, MessageReceived) and past.body.id == message_id:
+                    return past.seq, past.body
+    async with aclosing(events_after(history, agent, state.seq)) as events:
+        while True:
+            event = await anext(events)
+            if (
+                isinstance(event.body, MessageReceived)
+                and event.body.id == message_id
+                and event.agent == agent
+            ):
+                return event.seq, event.body

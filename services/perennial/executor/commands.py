@@ -1,0 +1,115 @@
+"""Obeying one partition of the commands topic, and waiting for the steps that other processes are draining."""
+
+import time
+from functools import partial
+
+from confluent_kafka import Message
+
+from perennial.core.events import Event, ModelChanged, Resumed, StepInterrupted
+from perennial.core.ids import check_agent, split
+from perennial.core.messages import Command, Fork, Heartbeat, StepOutcome
+from perennial.core.state import Step
+from perennial.executor.dead_letters import dead_letter
+from perennial.executor.drainer import SILENCE_SECONDS
+from perennial.executor.residents import Resident
+from perennial.executor.term import Term, TooLarge
+from perennial.log.codec import Undecodable
+from perennial.log.cursor import COMMANDS, Positions
+from perennial.log.tail import Feed
+from perennial.tasks import now_ms, patiently
+
+# An outcome that is posted just before the deadline has this long to arrive.
+_LATE_MS = 2000
+
+
+class Commands:
+    def __init__(self, term: Term) -> None:
+        self._term, self._kafka = term, term.services.kafka
+        self._began = time.monotonic()
+        self._heard: dict[str, float] = {}
+
+    async def run(self) -> None:
+        term, kafka = self._term, self._kafka
+        with Feed(
+            kafka.tail, kafka.topics.commands, term.partition, term.writer.cursor.positions.get(COMMANDS, 0)
+        ) as feed:
+            while True:
+                if await feed.wait(0.25):
+                    await self._obey_all(await feed.take(500))
+                # Only with nothing left to read can silence mean that a drainer is dead.
+                if feed.caught_up and term.handed_over:
+                    await self._stop_waiting_for_the_dead()
+
+    async def _obey_all(self, records: list[Message]) -> None:
+        term, commands = self._term, []
+        for record in records:
+            try:
+                command = await patiently(partial(self._kafka.codec.decode, Command, record.value() or b""))
+                if isinstance(command.body, Heartbeat):
+                    self._heard[command.body.drainer] = time.monotonic()
+                else:
+                    commands.append((record, self._addressee(record, command), command.body))
+            except (Undecodable, ValueError) as error:
+                await dead_letter(term.services, record, str(error))
+        await term.writer.catch_up(2000)
+        await term.residents.load({agent for _, agent, _ in commands})
+        for record, agent, body in commands:
+            await term.residents.load([agent])
+            try:
+                self._obey(term.residents[agent], body, {COMMANDS: (record.offset() or 0) + 1})
+            except TooLarge as error:
+                await dead_letter(term.services, record, str(error))
+        # A command that changed nothing must not be read again, when it might. Heartbeats can be.
+        if commands or len(records) > 100:
+            term.writer.append(None, None, None, {COMMANDS: (records[-1].offset() or 0) + 1})
+
+    def _addressee(self, record: Message, command: Command) -> str:
+        agent = check_agent((record.key() or b"").decode())
+        if self._kafka.topics.partition_of(agent) != self._term.partition:
+            raise ValueError(f"The command is not on the partition of {agent}.")
+        if isinstance(command.body, Fork) and not split(command.body.parent)[1]:
+            raise ValueError("A fork's parent must be an event ID.")
+        return agent
+
+    def _obey(
+        self, resident: Resident, command: Fork | StepOutcome | ModelChanged | Resumed, read: Positions
+    ) -> None:
+        term, state = self._term, resident.state
+        match command:
+            case Fork(parent=parent, event=body) if not state.seq:
+                seq = (split(parent)[1] or 0) + 1
+                first = Event(
+                    agent=state.agent, seq=seq, parent=parent, type=body.type, time=now_ms(), body=body
+                )
+                term.append(resident, first, read)
+            case StepOutcome(drainer=drainer, outcome=outcome) if not state.unreadable:
+                self._heard[drainer] = time.monotonic()
+                term.recover(resident)
+                # The first outcome of an attempt wins, and only the process that it was handed to has one.
+                awaited = {(step.id, step.attempt, step.drainer) for step in resident.state.running()}
+                if (outcome.step, outcome.attempt, drainer) in awaited:
+                    term.record(resident, outcome, command.usage, read)
+            case ModelChanged() if state.seq:
+                term.record(resident, command, read=read)
+            case Resumed() if state.parked:
+                term.record(resident, command, read=read)
+        term.rouse(resident)
+
+    async def _stop_waiting_for_the_dead(self) -> None:
+        term, agents = self._term, list(self._term.handed_over)
+        await term.residents.load(agents)
+        for agent in agents:
+            resident = term.residents[agent]
+            if not (steps := [step for step in resident.state.running() if step.drainer]):
+                term.handed_over.discard(agent)
+            for step in steps:
+                if reason := self._overdue(step):
+                    term.record(resident, StepInterrupted(step=step.id, attempt=step.attempt, reason=reason))
+                    term.wake(agent)
+
+    def _overdue(self, step: Step) -> str | None:
+        if now_ms() > step.deadline + _LATE_MS:
+            return "It did not end within the drain limit."
+        if time.monotonic() > self._heard.get(step.drainer or "", self._began) + SILENCE_SECONDS:
+            return "The executor that was finishing it was lost."
+        return None

@@ -1,0 +1,66 @@
+"""The definitions that this process has loaded, and which of them an agent gets."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from perennial.authoring.agent import Agent
+from perennial.authoring.model import Model
+from perennial.core.decide import Missing
+from perennial.core.definition import Definition
+from perennial.core.ids import name_of, tenant_of
+from perennial.core.state import State
+
+
+class Deployed(NamedTuple):
+    """A definition for `decide`, with the code and the endpoints that its steps need."""
+
+    definition: Definition
+    agent: Agent
+    models: Mapping[str, Model]
+
+
+class Definitions:
+    """`catalog` is the operator's model profiles, by name."""
+
+    def __init__(
+        self, agents: Iterable[Agent], catalog: Mapping[str, Model], default: str | None = None
+    ) -> None:
+        self.agents = {agent.name: agent for agent in agents}
+        self._catalog = catalog
+        self._default = default or (name_of(next(iter(self.agents))) if len(self.agents) == 1 else None)
+        self._deploy = lru_cache(maxsize=1000)(self._deploy_uncached)
+
+    def resolve(self, state: State) -> Deployed | Missing:
+        """A tenant's own definition comes before the shared one of the same name, until one has been recorded."""
+        if state.definition and state.digest:
+            agent = self.agents.get(state.definition)
+        elif state.definition:
+            agent = self._find(state.agent, state.definition)
+        else:
+            agent = self._find(state.agent, name_of(state.agent)) or self._find(state.agent, self._default)
+        if agent:
+            return self._deploy(agent, state.model)
+        if state.definition:
+            return Missing(
+                f"The definition {state.definition} is not loaded. Deploy an executor that has it."
+            )
+        return Missing(
+            "No message has named a definition, and there is no default. Send one with `definition`."
+        )
+
+    def _find(self, agent_id: str, name: str | None) -> Agent | None:
+        return self.agents.get(f"{tenant_of(agent_id)}/{name}") or self.agents.get(name or "")
+
+    def _deploy_uncached(self, agent: Agent, override: str | None) -> Deployed:
+        own = [
+            each if isinstance(each, Model) else self._catalog.get(each) or Model(each)
+            for each in agent.models
+        ]
+        models = {model.name: model for model in own}
+        if override:
+            first = models.get(override) or self._catalog.get(override) or Model(override)
+            models = {first.name: first} | {model.name: model for model in own[1:]}
+        policies = {name: tool.policy for name, tool in agent.tools.items()}
+        profiles = tuple(model.profile for model in models.values())
+        return Deployed(Definition(agent.recorded, policies, profiles, agent.model_attempts), agent, models)

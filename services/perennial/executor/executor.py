@@ -1,0 +1,152 @@
+"""The executor process: its connections, its place in the group, and its partitions."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.events import Event
+from perennial.core.messages import Command
+from perennial.executor.attempts import Attempts
+from perennial.executor.definitions import Definitions
+from perennial.executor.drainer import Drainer
+from perennial.executor.holds import Holds
+from perennial.executor.partition import Partition
+from perennial.executor.services import Services
+from perennial.executor.steps.isolation import Isolation
+from perennial.executor.steps.model import Models
+from perennial.executor.steps.reply import Replies
+from perennial.history.live import Live
+from perennial.history.projection import check_redis, connect
+from perennial.history.reader import History
+from perennial.log.kafka import Kafka
+from perennial.log.membership import Membership
+from perennial.log.topics import resized
+from perennial.log.writer import Journal
+from perennial.settings import Settings
+from perennial.store import Store
+from perennial.tasks import first_of, in_thread, together
+
+log = logging.getLogger(__name__)
+
+LAYOUT_CHECK_SECONDS = 5
+
+
+class Executor:
+    def __init__(self, services: Services, live: Live) -> None:
+        self._services, self._live = services, live
+        self._partitions: dict[int, tuple[Partition, asyncio.Task[None]]] = {}
+        self._stopping = asyncio.Event()
+        self._failure: BaseException | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, settings: Settings, definitions: Definitions, models: Models, files: Sequence[Path] = ()
+    ) -> AsyncIterator["Executor"]:
+        """`files` are where the definitions came from. Without them, no tool can be run in isolation."""
+        async with AsyncExitStack() as stack:
+            store = Store.open(settings.store_url)
+            redis = await stack.enter_async_context(connect(settings))
+            await check_redis(redis)
+            kafka = await stack.enter_async_context(Kafka.open(settings, create=True))
+            journal = Journal(settings, kafka.topics.trajectory)
+            stack.push_async_callback(journal.close)
+            encode = await kafka.encoder(Event, kafka.topics.trajectory)
+            await kafka.encoder(
+                Command, kafka.topics.commands
+            )  # A hand-over must not depend on the registry.
+
+            history = History(kafka.topics, kafka.codec, redis, store, repairs=True)
+            live, holds = Live(redis, history.namespace), Holds(models)
+            replies, isolation = Replies(kafka, settings.reply_topics), Isolation(files) if files else None
+            attempts = Attempts(models, store, history, live, holds, replies, isolation, settings.max_steps)
+            stack.push_async_callback(attempts.close)
+            drainer = Drainer(kafka, attempts, settings.drain_seconds)
+            services = Services(
+                settings,
+                kafka,
+                journal,
+                encode,
+                store,
+                history,
+                definitions,
+                attempts,
+                holds,
+                replies,
+                drainer,
+            )
+            yield cls(services, live)
+
+    @property
+    def partitions(self) -> list[int]:
+        """Those that it is serving."""
+        return sorted(number for number, (partition, _) in self._partitions.items() if partition.serving)
+
+    def stop(self) -> None:
+        """Have `run` hand every partition over, finish the running steps, and return."""
+        self._stopping.set()
+
+    async def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """`on_ready` is called once it has joined the group, and serves whatever that gave it."""
+        services = self._services
+        background = services.journal.run(), services.drainer.run(), services.holds.run(), self._live.run()
+        await first_of(self._serve(on_ready), *background)
+        if self._failure:
+            raise self._failure
+
+    async def _serve(self, on_ready: Callable[[], None]) -> None:
+        services = self._services
+        self._membership = Membership(
+            services.settings, services.kafka.topics.inbox, self._assigned, self._revoked
+        )
+        try:
+            await first_of(self._stopping.wait(), together([self._announce(on_ready), self._watch_layout()]))
+        finally:
+            self._stopping.set()
+            await self._revoked(list(self._partitions))
+            await self._membership.leave()
+        await services.drainer.finish()
+
+    async def _assigned(self, numbers: list[int]) -> None:
+        topics = self._services.kafka.topics
+        if max(numbers, default=0) >= topics.partitions:
+            self._fail(resized(topics.inbox, max(numbers) + 1, topics.partitions))
+        for number in () if self._stopping.is_set() else numbers:
+            partition = Partition(
+                self._services, self._membership, number, lambda: 1 / max(len(self._partitions), 1)
+            )
+            task = asyncio.create_task(partition.run())
+            task.add_done_callback(lambda task: None if task.cancelled() else self._fail(task.exception()))
+            self._partitions[number] = partition, task
+
+    async def _revoked(self, numbers: list[int]) -> None:
+        if leaving := [self._partitions[number] for number in numbers if number in self._partitions]:
+            for partition, _ in leaving:
+                partition.revoke()
+            await asyncio.wait([task for _, task in leaving])
+            for number in numbers:
+                self._partitions.pop(number, None)
+
+    def _fail(self, error: BaseException | None) -> None:
+        if error:
+            self._failure = self._failure or error
+            self.stop()
+
+    async def _announce(self, on_ready: Callable[[], None]) -> None:
+        await self._membership.joined.wait()
+        while len(self.partitions) < len(self._partitions):
+            await asyncio.sleep(0.02)
+        on_ready()
+
+    async def _watch_layout(self) -> None:
+        kafka = self._services.kafka
+        while True:
+            await asyncio.sleep(LAYOUT_CHECK_SECONDS)
+            try:
+                with suppress(Unavailable):
+                    await in_thread(lambda: kafka.admin.check_partitions(kafka.topics.partitions))
+            except PerennialError as error:
+                self._fail(error)

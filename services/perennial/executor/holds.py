@@ -1,0 +1,56 @@
+"""Turns that a refused key or a spent quota is holding.
+
+They do not each keep trying. One tries now and then, and all go on once that succeeds or the key changes.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from perennial.authoring.model import Model
+from perennial.executor.steps.model import Models
+
+PROBE_SECONDS = 15
+CHECK_SECONDS = 0.5
+
+
+@dataclass
+class _Hold:
+    stamp: object = None
+    probe_at: float = field(default_factory=lambda: time.monotonic() + PROBE_SECONDS)
+    waiting: dict[str, Callable[[str], None]] = field(default_factory=dict)
+
+
+class Holds:
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        # A hold outlives its last waiter, to remember which key they were all refused with.
+        self._holds: dict[Model, _Hold] = {}
+
+    def add(self, model: Model, agent: str, wake: Callable[[str], None]) -> None:
+        """A new hold knows no key yet, so its turns get one more try, in case the key has just changed."""
+        self._holds.setdefault(model, _Hold(stamp=object())).waiting[agent] = wake
+
+    def release(self, name: str) -> None:
+        for model, hold in self._holds.items():
+            if model.name == name:
+                _wake(hold, len(hold.waiting))
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            for model, hold in self._holds.items():
+                if not hold.waiting:
+                    continue
+                if (stamp := self._models.key_stamp(model)) != hold.stamp:
+                    hold.stamp = stamp
+                    _wake(hold, len(hold.waiting))
+                elif time.monotonic() > hold.probe_at:
+                    hold.probe_at = time.monotonic() + PROBE_SECONDS
+                    _wake(hold, 1)
+
+
+def _wake(hold: _Hold, count: int) -> None:
+    for agent in list(hold.waiting)[:count]:
+        hold.waiting.pop(agent)(agent)

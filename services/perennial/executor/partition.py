@@ -1,0 +1,97 @@
+"""Owning a partition for as long as the group assigns it: claim it, serve it, and claim it again if fenced."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+from contextlib import suppress
+
+from perennial.executor.commands import Commands
+from perennial.executor.intake import Intake
+from perennial.executor.services import Services
+from perennial.executor.term import Term
+from perennial.history.projector import Projector
+from perennial.log.cursor import INBOX
+from perennial.log.membership import Membership
+from perennial.log.writer import Replaced
+from perennial.tasks import first_of, patiently
+
+log = logging.getLogger(__name__)
+
+HAND_OVER_SECONDS = 5
+
+
+class Partition:
+    """`share` gives this partition's part of the executor's memory."""
+
+    def __init__(
+        self, services: Services, membership: Membership, number: int, share: Callable[[], float]
+    ) -> None:
+        self._services, self._membership, self._number, self._share = services, membership, number, share
+        self.serving = False
+        self._revoked = asyncio.Event()
+
+    def revoke(self) -> None:
+        """Have `run` hand the partition over, and return."""
+        self._revoked.set()
+
+    async def run(self) -> None:
+        while not self._revoked.is_set():
+            try:
+                await self._serve_a_term()
+            except Replaced as reason:
+                log.warning("Lost partition %d: %s.", self._number, reason)
+                await first_of(self._revoked.wait(), asyncio.sleep(random.uniform(0.5, 1)))
+
+    async def _serve_a_term(self) -> None:
+        services = self._services
+        projector = Projector(services.kafka, services.history, self._number, services.settings.pack_bytes)
+        await first_of(self._revoked.wait(), self._prepare(projector))
+        if self._revoked.is_set():
+            return
+        term = Term(services, self._number, projector, projector.tip)
+        try:
+            await first_of(self._revoked.wait(), self._claim(term))
+            if not self._revoked.is_set():
+                await first_of(term.writer.watch(), projector.run(), self._work(term))
+        finally:
+            self.serving = False
+            term.close()
+
+    async def _prepare(self, projector: Projector) -> None:
+        await projector.catch_up()
+        position = projector.tip.positions.get(INBOX, 0)
+        await patiently(lambda: self._membership.confirm(self._number, position))
+
+    async def _claim(self, term: Term) -> None:
+        await term.writer.claim()
+        if term.writer.missed:
+            await term.projector.catch_up(term.writer.cursor.offset)
+
+    async def _work(self, term: Term) -> None:
+        projection = self._services.history.shelves[self._number].projection
+
+        async def serve() -> None:
+            for agent in await patiently(lambda: projection.awake(term.projector.offset)):
+                term.wake(agent)
+            self.serving = True
+            log.debug("Serving partition %d at epoch %d.", self._number, term.writer.epoch)
+            await first_of(
+                Intake(term).run(), Commands(term).run(), term.keep_waking(), self._keep_house(term)
+            )
+
+        await first_of(self._revoked.wait(), serve())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HAND_OVER_SECONDS):
+                await term.hand_over()
+                self._membership.report(self._number, term.writer.cursor.positions.get(INBOX, 0))
+                # This only spares the next owner some reading.
+                await asyncio.wait_for(term.projector.level(), 0.2)
+
+    async def _keep_house(self, term: Term) -> None:
+        reported = None
+        while True:
+            await asyncio.sleep(1)
+            term.residents.evict(self._share())
+            if (position := term.writer.cursor.positions.get(INBOX, 0)) != reported:
+                self._membership.report(self._number, reported := position)

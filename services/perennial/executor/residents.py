@@ -1,0 +1,63 @@
+"""The agents of one partition that are in memory: those at work, and a cache of those that lately were."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from perennial.core.state import State
+from perennial.executor.attempts import Attempt
+from perennial.executor.transcript import Transcript
+from perennial.history.projector import Projector
+from perennial.history.reader import History
+from perennial.tasks import patiently
+
+IDLE_SECONDS = 120
+# For the whole executor. A conversation that is still cached is not read and decoded again.
+IDLE_BYTES = 64 << 20
+
+
+@dataclass(slots=True, eq=False)
+class Resident:
+    """`state` runs ahead of the log: it includes the `uncommitted` events that are on their way."""
+
+    state: State
+    transcript: Transcript
+    attempts: list[Attempt] = field(default_factory=list)
+    uncommitted: int = 0
+    offset: int = 0
+    used: float = field(default_factory=time.monotonic)
+
+
+class Residents(dict[str, Resident]):
+    def __init__(self, history: History, projector: Projector, partition: int) -> None:
+        super().__init__()
+        self._history, self._projector, self._partition = history, projector, partition
+        self._loading = asyncio.Lock()
+
+    async def load(self, agents: Collection[str]) -> None:
+        """On return they are all resident, until the caller next awaits."""
+        # One load at a time, or a slow one could bring back a state that others have since moved on from.
+        async with self._loading:
+            while missing := [agent for agent in agents if agent not in self]:
+                for state in await patiently(partial(self._read, missing)):
+                    self[state.agent] = Resident(state, Transcript(state, self._history.events))
+
+    def evict(self, share: float) -> None:
+        """Forget idle agents that Redis has all of, beyond this partition's `share` of the cache."""
+        if self._loading.locked():
+            return
+        idle = [
+            r
+            for r in self.values()
+            if not (r.attempts or r.uncommitted) and r.offset <= self._projector.offset
+        ]
+        room, oldest = IDLE_BYTES * share, time.monotonic() - IDLE_SECONDS
+        for resident in sorted(idle, key=lambda resident: -resident.used):
+            room -= resident.transcript.size
+            if room < 0 or resident.used < oldest:
+                del self[resident.state.agent]
+
+    async def _read(self, agents: list[str]) -> list[State]:
+        return await self._history.states(self._partition, agents, at_least=self._projector.offset)

@@ -1,0 +1,30 @@
+"""What all of an executor's partitions share."""
+
+from dataclasses import dataclass
+
+from perennial.executor.attempts import Attempts
+from perennial.executor.definitions import Definitions
+from perennial.executor.drainer import Drainer
+from perennial.executor.holds import Holds
+from perennial.executor.steps.reply import Replies
+from perennial.history.reader import History
+from perennial.log.codec import Encoder
+from perennial.log.kafka import Kafka
+from perennial.log.writer import Journal
+from perennial.settings import Settings
+from perennial.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    kafka: Kafka
+    journal: Journal
+    encode: Encoder
+    store: Store
+    history: History
+    definitions: Definitions
+    attempts: Attempts
+    holds: Holds
+    replies: Replies
+    drainer: Drainer

@@ -1,0 +1,1 @@
+"""Carrying out an intent. Each kind of step turns one into its outcome, and writes nothing to the log."""

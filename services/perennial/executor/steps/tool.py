@@ -1,0 +1,53 @@
+"""The tool call."""
+
+from perennial import crashpoints
+from perennial.authoring.tool import Context
+from perennial.core.definition import READ_EVENT
+from perennial.core.events import StepInterrupted, ToolFinished, ToolStarted
+from perennial.core.ids import tenant_of
+from perennial.executor.bodies import INLINE_RESULT_BYTES, fits, store_attachment, store_text
+from perennial.executor.steps.invoke import invoke
+from perennial.executor.steps.isolation import Died, Isolation
+from perennial.executor.steps.read_event import read_event
+from perennial.executor.steps.work import Result, Work
+from perennial.executor.transcript import ReadEvents
+from perennial.store import Store
+
+
+async def call_tool(
+    work: Work, intent: ToolStarted, store: Store, read: ReadEvents, isolation: Isolation | None
+) -> Result:
+    state, step, attempt = work.state, intent.step, intent.attempt
+    assert work.deployed and state.turn
+    agent, context = work.deployed.agent, Context(state.agent, step, attempt)
+    arguments = next(call.arguments for call in state.turn.calls if call.position == intent.call)
+
+    if intent.name == READ_EVENT:
+        status, text, images = await read_event(state, arguments, store, read)
+    elif intent.isolated and isolation:
+        try:
+            status, text, images = await isolation.invoke(
+                agent, intent.name, arguments, context, intent.reconciling
+            )
+        except Died as death:
+            return StepInterrupted(step=step, attempt=attempt, reason=str(death), culprit=True), None
+    else:
+        status, text, images = await invoke(agent.tools[intent.name], arguments, context, intent.reconciling)
+
+    tenant, full = tenant_of(state.agent), None
+    if not fits(text, INLINE_RESULT_BYTES):
+        text, full = await store_text(store, tenant, text)
+        crashpoints.reach("body_stored")
+    attachments = tuple(
+        [await store_attachment(store, tenant, image.data, image.media_type) for image in images]
+    )
+    outcome = ToolFinished(
+        step=step,
+        attempt=attempt,
+        call=intent.call,
+        status=status,
+        text=text,
+        attachments=attachments,
+        full=full,
+    )
+    return outcome, None

@@ -1,0 +1,18 @@
+"""One attempt of one step, with all that it needs from the moment at which it was decided."""
+
+from typing import NamedTuple
+
+from perennial.core.events import Outcome, Usage
+from perennial.core.state import State
+from perennial.executor.definitions import Deployed
+from perennial.executor.transcript import Transcript
+
+Result = tuple[Outcome, Usage | None]
+
+
+class Work(NamedTuple):
+    """`state` is the agent's just after the intent. Only a reply goes ahead with no definition."""
+
+    state: State
+    deployed: Deployed | None
+    transcript: Transcript

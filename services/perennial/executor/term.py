@@ -1,0 +1,237 @@
+"""One executor's time as the owner of one partition: the loop that runs its agents.
+
+    a message or an outcome -> append -> decide -> append ... -> committed -> start the effect
+
+Appending does not wait for Kafka, so an outcome and the next intent commit together. Only effects wait.
+"""
+
+import asyncio
+import logging
+import time
+from itertools import islice
+from typing import NamedTuple
+
+from perennial import crashpoints
+from perennial.core import retries
+from perennial.core.decide import Missing, Wait, decide
+from perennial.core.events import Body, Event, Intent, StepHandedOver, StepInterrupted, Usage
+from perennial.core.fold import fold, next_event
+from perennial.core.state import State
+from perennial.executor.attempts import Attempt
+from perennial.executor.definitions import Deployed
+from perennial.executor.residents import Resident, Residents
+from perennial.executor.services import Services
+from perennial.executor.steps.work import Result, Work
+from perennial.history.projector import Projector
+from perennial.log.cursor import Cursor, Positions
+from perennial.log.writer import MAX_RECORD_BYTES, Writer
+from perennial.tasks import now_ms
+
+log = logging.getLogger(__name__)
+
+# Beyond these, the inbox is left in Kafka, where it shows as lag.
+MAX_UNCOMMITTED = 2000
+MAX_QUEUED = 1000
+
+
+class TooLarge(Exception):
+    pass
+
+
+class _Appended(NamedTuple):
+    resident: Resident
+    state: State
+    record: bytes
+    attempt: Attempt | None
+
+
+class Term:
+    def __init__(self, services: Services, partition: int, projector: Projector, cursor: Cursor) -> None:
+        self.services, self.partition, self.projector = services, partition, projector
+        self.writer: Writer[_Appended] = Writer(services.journal, partition, cursor, self._committed)
+        self.residents = Residents(services.history, projector, partition)
+        self.handed_over: set[str] = set()  # Agents with a step that some drainer is finishing.
+        self._queued: dict[str, None] = {}  # Agents to look at, in order, as there is room.
+        self._has_queued = asyncio.Event()
+        self._alarms: dict[str, asyncio.TimerHandle] = {}
+        self._ending = False
+
+    def record(
+        self, resident: Resident, body: Body, usage: Usage | None = None, read: Positions | None = None
+    ) -> None:
+        self.append(resident, next_event(resident.state, body, now_ms(), usage), read)
+
+    def append(
+        self,
+        resident: Resident,
+        event: Event,
+        read: Positions | None = None,
+        deployed: Deployed | None = None,
+    ) -> None:
+        """`read` says how far the inbox or the commands have been taken in, once this event is committed."""
+        record = self.services.encode(event)
+        if len(record) > MAX_RECORD_BYTES:  # Kafka would refuse it, and cost every agent here its owner.
+            raise TooLarge(f"It takes {len(record):,} bytes, and an event can have {MAX_RECORD_BYTES:,}.")
+        state = resident.state = fold(resident.state, event)
+        resident.transcript.add(event)
+        resident.uncommitted += 1
+        attempt = None
+        if isinstance(event.body, Intent):
+            attempt = Attempt(event.body, Work(state, deployed, resident.transcript), self._ended)
+            resident.attempts.append(attempt)
+            self.services.attempts.open(attempt)
+        self.writer.append(event.agent.encode(), record, _Appended(resident, state, record, attempt), read)
+        crashpoints.reach("appended", event.type, self.services.journal.producer.flush)
+
+    def advance(self, resident: Resident) -> None:
+        """Make the agent's moves, until the move is to wait."""
+        if self._ending:
+            return
+        self.recover(resident)
+        deployed = self.services.definitions.resolve(resident.state)
+        definition, code = (
+            (deployed, None) if isinstance(deployed, Missing) else (deployed.definition, deployed)
+        )
+        now = now_ms()
+        while type(move := decide(resident.state, definition, now)) is not Wait:
+            self.append(resident, next_event(resident.state, move, now), deployed=code)  # type: ignore[arg-type]
+        if move.until:
+            self._sleep(resident.state, code, (move.until - now) / 1000)
+
+    def rouse(self, resident: Resident) -> None:
+        """Advance an agent that was not at work, now or when there is room."""
+        if self.services.attempts.full and not resident.attempts:
+            self.wake(resident.state.agent)
+        else:
+            self.advance(resident)
+
+    def wake(self, agent: str) -> None:
+        self._queued[agent] = None
+        self._has_queued.set()
+
+    async def keep_waking(self) -> None:
+        while True:
+            await self._has_queued.wait()
+            await self.services.attempts.room()
+            await self.writer.catch_up(MAX_UNCOMMITTED)
+            agents = list(islice(self._queued, 200))
+            await self.residents.load(agents)
+            for agent in agents:
+                if self.services.attempts.full:
+                    break
+                del self._queued[agent]
+                self.advance(self.residents[agent])
+            if not self._queued:
+                self._has_queued.clear()
+            await asyncio.sleep(0)
+
+    async def ready_for_more(self) -> None:
+        await self.writer.catch_up(MAX_UNCOMMITTED)
+        while len(self._queued) > MAX_QUEUED:
+            await asyncio.sleep(0.02)
+
+    async def hand_over(self) -> None:
+        """Record which attempts this process will finish, so that the next owner waits for them."""
+        self._ending, drainer = True, self.services.drainer
+        for resident in self.residents.values():
+            for attempt in resident.attempts:
+                step, number = attempt.intent.step, attempt.intent.attempt
+                self.record(
+                    resident,
+                    StepHandedOver(
+                        step=step, attempt=number, drainer=drainer.id, deadline=drainer.deadline()
+                    ),
+                )
+                drainer.adopt(attempt)
+        await self.writer.catch_up()
+        crashpoints.reach("handed_over")
+
+    def close(self) -> None:
+        """Attempts that have started go on. If this process gets the partition back, they still count."""
+        self._ending = True
+        self.writer.close()
+        for alarm in self._alarms.values():
+            alarm.cancel()
+        for resident in self.residents.values():
+            for attempt in resident.attempts:
+                if not attempt.ended:
+                    self.services.drainer.adopt(attempt)
+                if not attempt.task:
+                    self.services.attempts.interrupt(attempt, "Its executor lost the agent before it began.")
+        self.residents.clear()
+
+    def _committed(self, appended: list[_Appended]) -> None:
+        cursor, now = self.writer.cursor, time.monotonic()
+        for resident, state, record, attempt in appended:
+            self.projector.add(state, record)
+            resident.uncommitted -= 1
+            resident.offset, resident.used = cursor.offset, now
+            if attempt:
+                self.services.attempts.start(attempt)
+        self.projector.reach(cursor)
+
+    def _ended(self, attempt: Attempt, result: Result) -> None:
+        try:
+            self._conclude(attempt, result)
+        except Exception as error:  # Nothing awaits this call, so fall back on what the log has.
+            log.exception("The outcome of step %s could not be recorded.", attempt.intent.step)
+            self.writer.close(f"an internal error ({type(error).__name__})")
+
+    def _conclude(self, attempt: Attempt, result: Result) -> None:
+        resident, intent = self.residents[attempt.work.state.agent], attempt.intent
+        resident.attempts.remove(attempt)
+        try:
+            self.record(resident, *result)
+        except TooLarge as error:
+            reason = f"Its outcome is too large. {error}"
+            self.record(
+                resident,
+                StepInterrupted(step=intent.step, attempt=intent.attempt, reason=reason, culprit=True),
+                result[1],
+            )
+        if resident.state.turn:
+            self.advance(resident)
+        else:
+            self.rouse(resident)
+
+    def recover(self, resident: Resident) -> None:
+        """Deal with attempts that the log shows as running, and that this term did not start."""
+        state, drainer = resident.state, self.services.drainer
+        if state.unreadable or len(running := list(state.running())) == len(resident.attempts):
+            return
+        ours = {attempt.intent.step for attempt in resident.attempts}
+        for step in running:
+            if step.id in ours:
+                continue
+            if not step.drainer and not drainer.has(step):
+                self.record(
+                    resident,
+                    StepInterrupted(step=step.id, attempt=step.attempt, reason="Its executor was lost."),
+                )
+                continue
+            if not step.drainer:
+                self.record(
+                    resident,
+                    StepHandedOver(
+                        step=step.id, attempt=step.attempt, drainer=drainer.id, deadline=drainer.deadline()
+                    ),
+                )
+            self.handed_over.add(state.agent)
+
+    def _sleep(self, state: State, deployed: Deployed | None, seconds: float) -> None:
+        agent = state.agent
+        denials = retries.denials(state.turn.asking.misses) if state.turn and state.turn.asking else ()
+        held = [
+            deployed.models[miss.profile] for miss in denials if deployed and miss.profile in deployed.models
+        ]
+
+        def ring() -> None:
+            del self._alarms[agent]
+            for model in held:
+                self.services.holds.add(model, agent, self.wake)
+            if not held:
+                self.wake(agent)
+
+        if earlier := self._alarms.get(agent):
+            earlier.cancel()
+        self._alarms[agent] = asyncio.get_running_loop().call_later(seconds, ring)

@@ -1,0 +1,225 @@
+"""One partition's projection in Redis. projection.lua holds the checks that make it safe to trust.
+
+meta       the applied offset with its cursor, and the snapshot that the directory comes from
+loose      the events that are in no pack yet, by event ID, as they were in Kafka
+states     the folded state of each agent that has loose events
+directory  for each agent that is in a pack, a summary and where its blocks are
+awake      the agents that a new owner must look at
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.resources import files
+from itertools import chain
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import orjson
+from redis import RedisError
+from redis.asyncio import BlockingConnectionPool, Redis
+
+from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.state import State
+from perennial.history.directory import Entry, dump_state
+from perennial.history.snapshots import Directory, Snapshot
+from perennial.log.cursor import Cursor
+from perennial.settings import Settings
+
+_SCRIPT = files(__package__).joinpath("projection.lua").read_bytes()
+_PORTION = 2000
+
+
+class Stale(Unavailable):
+    """The projection is missing, or not at the offset that the caller needs."""
+
+
+@dataclass
+class Changes:
+    """What a run of committed events does to the projection."""
+
+    states: dict[str, State] = field(default_factory=dict)
+    events: dict[str, bytes] = field(default_factory=dict)
+
+
+class Meta(NamedTuple):
+    cursor: Cursor
+    snapshot: str
+    loose_bytes: int
+
+
+class Stored(NamedTuple):
+    state: bytes | None
+    entry: bytes | None
+
+
+def connect(settings: Settings) -> Redis:
+    if not settings.redis:
+        raise PerennialError(
+            "No Redis is configured. Start `perennial dev`, or set PERENNIAL_REDIS to its URL."
+        )
+    try:
+        options = {"max_connections": 64, "timeout": 30, "socket_timeout": 10, "socket_connect_timeout": 5}
+        return Redis.from_pool(BlockingConnectionPool.from_url(settings.redis.get_secret_value(), **options))
+    except ValueError:
+        raise PerennialError("PERENNIAL_REDIS must be a URL, such as redis://localhost:6379/0.") from None
+
+
+async def check_redis(redis: Redis) -> None:
+    with redis_errors():
+        memory = await redis.info("memory")
+    # Losing everything is noticed, and repaired. Losing one key of a partition would not be.
+    if memory.get("maxmemory") and memory.get("maxmemory_policy", "").startswith("allkeys"):
+        raise PerennialError(
+            "Redis is set to evict any key when it is full. Set maxmemory-policy to noeviction."
+        )
+
+
+@contextmanager
+def redis_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        raise Unavailable(f"Redis failed: {str(error).rstrip('.')}.") from None
+
+
+class Projection:
+    def __init__(self, redis: Redis, namespace: str, partition: int) -> None:
+        self._redis, self._partition = redis, partition
+        self._script = redis.register_script(_SCRIPT)
+        self._keys = [
+            f"{namespace}:{partition}:{key}" for key in ("meta", "states", "loose", "directory", "awake")
+        ]
+        self._meta, self._states, self._loose, self._directory, self._awake = self._keys
+
+    async def meta(self) -> Meta | None:
+        with redis_errors():
+            return _meta(await self._redis.hgetall(self._meta))
+
+    async def append(self, expected: int, cursor: Cursor, changes: Changes) -> int:
+        """Move from offset `expected` to `cursor`. Returns how many bytes are now loose."""
+        states = changes.states.values()
+        loose_bytes: int = await self._run(
+            "append",
+            expected,
+            cursor.offset,
+            orjson.dumps(cursor),
+            sum(map(len, changes.events.values())),
+            *_counted([part for state in states for part in (state.agent, dump_state(state))]),
+            *_counted(list(chain.from_iterable(changes.events.items()))),
+            *_counted([state.agent for state in states if state.awake]),
+            *_counted([state.agent for state in states if not state.awake]),
+        )
+        return loose_bytes
+
+    async def agents(self, agents: Sequence[str], at_least: int) -> list[Stored]:
+        found: list[Stored] = []
+        for start in range(0, len(agents), _PORTION):
+            _, states, entries = await self._run("agents", at_least, *agents[start : start + _PORTION])
+            found += (
+                Stored(state or None, entry or None) for state, entry in zip(states, entries, strict=True)
+            )
+        return found
+
+    async def events(self, agent: str, first: int, last: int) -> tuple[Entry | None, list[bytes]]:
+        """Where the agent's packed events are, and its loose ones within the range."""
+        entry, events = await self._run("events", 0, agent, first, last)
+        return Entry.load(entry) if entry else None, events
+
+    async def first_loose(self, agent: str) -> int:
+        """Slow, and needed only for an agent whose state we cannot read. No agent ID holds a glob character."""
+        with redis_errors():
+            seqs = [
+                int(id.rpartition(b"@")[2])
+                async for id, _ in self._redis.hscan_iter(self._loose, f"{agent}@*", _PORTION)
+            ]
+        if not seqs:
+            raise self._stale()
+        return min(seqs)
+
+    async def awake(self, at_least: int) -> list[str]:
+        _, (agents,) = await self._read(at_least, ("SMEMBERS", self._awake))
+        return [agent.decode() for agent in agents]
+
+    async def everyone(self) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
+        """All states and all directory entries. An agent's state is the newer of the two."""
+        # States first: an agent leaves them only as it enters the directory.
+        before, (states,) = await self._read(0, ("HGETALL", self._states))
+        with redis_errors():
+            entries = {
+                agent: entry async for agent, entry in self._redis.hscan_iter(self._directory, count=_PORTION)
+            }
+        await self._read(before.cursor.offset)
+        return states, entries
+
+    async def loose(self) -> tuple[Meta, dict[bytes, bytes], dict[bytes, bytes]]:
+        """Every loose event and every state, as of one offset."""
+        meta, (events, states) = await self._read(0, ("HGETALL", self._loose), ("HGETALL", self._states))
+        return meta, events, states
+
+    async def packed(self, was: Meta, snapshot: str, events: list[bytes], entries: Directory) -> int:
+        pairs = chain.from_iterable(entries.items())
+        arguments = was.cursor.offset, was.snapshot, snapshot, -was.loose_bytes, *_counted(events), *pairs
+        loose_bytes: int = await self._run("packed", *arguments)
+        return loose_bytes
+
+    async def restore(self, snapshot: Snapshot, directory: Directory) -> None:
+        token, entries = uuid4().hex, list(directory.items())
+        await self._run("begin_restore", token)
+        for start in range(0, len(entries), _PORTION):
+            portion = entries[start : start + _PORTION]
+            awake = [agent for agent, entry in portion if Entry.load(entry).awake]
+            await self._run(
+                "restore", token, *_counted(list(chain.from_iterable(portion))), *_counted(awake), 0
+            )
+        cursor = snapshot.cursor
+        meta = [
+            "offset",
+            cursor.offset,
+            "cursor",
+            orjson.dumps(cursor),
+            "snapshot",
+            snapshot.name,
+            "loose_bytes",
+            0,
+        ]
+        await self._run("restore", token, 0, 0, *_counted(meta))
+
+    async def invalidate(self) -> None:
+        with redis_errors():
+            await self._redis.unlink(self._meta)
+
+    async def _read(self, at_least: int, *commands: tuple[str, str]) -> tuple[Meta, list[Any]]:
+        """For replies too big to pass through Lua."""
+        with redis_errors():
+            transaction = self._redis.pipeline()
+            for command in ("HGETALL", self._meta), *commands:
+                transaction.execute_command(*command)
+            fields, *replies = await transaction.execute()
+        if not (meta := _meta(fields)) or meta.cursor.offset < at_least:
+            raise self._stale()
+        return meta, replies
+
+    async def _run(self, *arguments: Any) -> Any:
+        with redis_errors():
+            reply = await self._script(self._keys, arguments)
+        if reply is None or reply is False:
+            raise self._stale()
+        return reply
+
+    def _stale(self) -> Stale:
+        return Stale(
+            f"Redis is not up to date for partition {self._partition}. A running executor rebuilds it."
+        )
+
+
+def _meta(fields: dict[Any, Any]) -> Meta | None:
+    if b"offset" not in fields:
+        return None
+    return Meta(
+        Cursor(**orjson.loads(fields[b"cursor"])), fields[b"snapshot"].decode(), int(fields[b"loose_bytes"])
+    )
+
+
+def _counted(values: list[Any]) -> list[Any]:
+    return [len(values), *values]

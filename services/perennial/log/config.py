@@ -1,0 +1,90 @@
+"""librdkafka's configuration: our defaults, under the operator's settings, under what the promises need."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from perennial.core.errors import PerennialError
+from perennial.settings import Settings
+
+Role = Literal["producer", "consumer", "admin"]
+VARIABLE_PREFIX = "PERENNIAL_RDKAFKA_"
+MAX_MESSAGE_BYTES = 8 << 20
+
+_DEFAULTS: dict[Role, dict[str, Any]] = {
+    "admin": {},
+    "producer": {
+        "linger.ms": 1,
+        "compression.type": "lz4",
+        "message.max.bytes": MAX_MESSAGE_BYTES + (64 << 10),
+        # With room to spare below a stock broker's limit, which applies to a whole batch.
+        "batch.size": 900_000,
+        # Callers bound what they have in flight.
+        "queue.buffering.max.messages": 0,
+    },
+    "consumer": {
+        # A newly assigned partition waits for the fetch under way, so this bounds a take-over.
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 5,
+        "queued.max.messages.kbytes": 16 << 10,
+        "session.timeout.ms": 6000,
+        "heartbeat.interval.ms": 200,
+    },
+}
+_REQUIRED: dict[Role, dict[str, Any]] = {
+    "admin": {},
+    "producer": {"acks": "all", "enable.idempotence": "true"},
+    "consumer": {
+        "enable.auto.commit": "false",
+        "enable.auto.offset.store": "false",
+        "auto.offset.reset": "earliest",
+        "partition.assignment.strategy": "cooperative-sticky",
+    },
+}
+
+_log = logging.getLogger("perennial.kafka")
+# One set of settings serves every role, so each role is bound to get some that it has no use for.
+_log.addFilter(lambda record: "CONFWARN" not in record.getMessage())
+
+
+def kafka_config(settings: Settings, role: Role) -> dict[str, Any]:
+    if not settings.kafka:
+        raise PerennialError(
+            "No Kafka is configured. Start `perennial dev`, or set PERENNIAL_KAFKA to host:port."
+        )
+    given = read_properties(settings.kafka_properties) if settings.kafka_properties else {}
+    for variable, value in os.environ.items():
+        if variable.startswith(VARIABLE_PREFIX):
+            given[variable.removeprefix(VARIABLE_PREFIX).lower().replace("_", ".").replace("..", "_")] = value
+    for name, value in _REQUIRED[role].items():
+        if given.get(name, value).lower() != value:
+            raise PerennialError(
+                f"The Kafka setting {name} must be {value} for Perennial's promises to hold. Remove it."
+            )
+    ours = {
+        "client.id": "perennial",
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 1000,
+        "logger": _log,
+    }
+    if role == "consumer":
+        ours["group.id"] = f"{settings.topic_prefix}.executors"
+    return ours | _DEFAULTS[role] | given | _REQUIRED[role] | {"bootstrap.servers": settings.kafka}
+
+
+def read_properties(path: Path) -> dict[str, str]:
+    """Read `name=value` lines, as kcat and the Confluent tools do."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise PerennialError(f"Cannot read the Kafka properties in {path}: {reason}.") from None
+    properties = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith(("#", "!")):
+            name, equals, value = line.partition("=")
+            if not equals:  # The line itself may be a secret.
+                raise PerennialError(f"Line {number} of {path} is not name=value.")
+            properties[name.strip().lower()] = value.strip()
+    return properties

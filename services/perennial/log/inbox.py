@@ -1,0 +1,145 @@
+"""Reading an inbox record: Avro in either framing, or JSON."""
+
+import base64
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from confluent_kafka import Message
+
+from perennial.core.ids import check_agent
+from perennial.core.messages import InboxAttachment, InboxMessage
+from perennial.core.text import clean, shorten
+from perennial.log.codec import Codec, Undecodable, build, is_framed
+from perennial.log.config import MAX_MESSAGE_BYTES
+
+MAX_NESTING = 64
+# The header by which a forwarded record names the partition and offset that it came from.
+ORIGIN = "perennial.origin"
+
+
+def headers_of(record: Message) -> list[tuple[str, bytes | None]]:
+    try:
+        return list(record.headers() or ())  # type: ignore[arg-type]
+    except (UnicodeDecodeError, SystemError):  # A name that is not UTF-8.
+        return []
+
+
+def origin_of(record: Message) -> tuple[int, int] | None:
+    header = dict(headers_of(record)).get(ORIGIN)
+    found = re.fullmatch(rb"(\d{1,9}):(\d{1,18})", header) if header else None
+    return (int(found[1]), int(found[2])) if found else None
+
+
+async def read_fields(codec: Codec, raw: bytes | None) -> Any:
+    """The message's fields as they were sent, before any is checked."""
+    if not raw:
+        raise Undecodable("The record has no value.")
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise Undecodable(f"The value has {len(raw):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}.")
+    if is_framed(raw):
+        return await codec.datum(raw)
+    return _parse_json(
+        raw.decode("utf-8-sig", errors="surrogateescape"), "The value is neither framed Avro nor JSON"
+    )
+
+
+def check_message(fields: Any, from_json: bool) -> InboxMessage:
+    if not isinstance(fields, dict):
+        raise Undecodable('The JSON must be an object, such as {"text": "hello"}.')
+    message = build(InboxMessage, _cleaned(_from_json(fields) if from_json else fields))
+    if message.data is not None:
+        _check_nesting(_parse_json(message.data, "`data` is not JSON"))
+    if message.definition is not None:
+        try:
+            check_agent(message.definition, "definition name")
+        except ValueError as error:
+            raise Undecodable(str(error)) from None
+        if "/" in message.definition:
+            raise Undecodable("`definition` takes no tenant: it is looked up within the agent's own.")
+    for attachment in message.attachments:
+        if (attachment.data is None) == (attachment.url is None):
+            raise Undecodable("An attachment needs either `data` or `url`.")
+        if attachment.url is not None and not attachment.url.startswith(("https://", "http://")):
+            raise Undecodable("An attachment's `url` must start with https:// or http://.")
+    return message
+
+
+def _parse_json(text: str, problem: str) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except RecursionError:
+        raise Undecodable(f"The JSON is nested more than {MAX_NESTING} deep.") from None
+    except ValueError as error:
+        raise Undecodable(f"{problem} ({shorten(str(error), 200)}).") from None
+
+
+def _from_json(given: dict[str, Any]) -> dict[str, Any]:
+    """Turn JSON's spellings (RFC 3339, base64, nested data) into Avro's."""
+    _check_nesting(given)
+    fields = _known(given, InboxMessage, "A message")
+    if "data" in fields:
+        fields["data"] = json.dumps(fields["data"], ensure_ascii=False)
+    if type(fields.get("id")) is int:
+        fields["id"] = str(fields["id"])
+    if isinstance(mode := fields.get("mode"), str):
+        fields["mode"] = mode.lower()
+    for name in "sent_at", "deliver_at":
+        if name in fields:
+            fields[name] = _instant(name, fields[name])
+    if isinstance(attachments := fields.get("attachments"), list):
+        fields["attachments"] = [
+            _attachment(each) if isinstance(each, dict) else each for each in attachments[:100]
+        ]
+    return fields
+
+
+def _known(given: dict[str, Any], kind: type[InboxMessage | InboxAttachment], what: str) -> dict[str, Any]:
+    # Ignoring a misspelt `id` or `reply_to` would silently cost the sender what it asked for.
+    fields = {name.lower(): value for name, value in given.items() if value is not None}
+    if unknown := fields.keys() - kind.model_fields.keys():
+        names = shorten(", ".join(map(ascii, sorted(unknown))), 200)
+        raise Undecodable(f"{what} has no field {names}. Its fields are: {', '.join(kind.model_fields)}.")
+    return fields
+
+
+def _instant(name: str, value: object) -> int:
+    try:
+        instant = datetime.fromisoformat(value.upper()) if isinstance(value, str) else None
+    except ValueError:
+        instant = None
+    if instant is None or instant.tzinfo is None:
+        raise Undecodable(f"`{name}` must be an RFC 3339 time with its offset, such as 2026-01-31T09:30:00Z.")
+    return round(instant.timestamp() * 1000)
+
+
+def _attachment(given: dict[str, Any]) -> dict[str, Any]:
+    fields = _known(given, InboxAttachment, "An attachment")
+    if "data" in fields:
+        try:
+            fields["data"] = base64.b64decode("".join(fields["data"].split()), validate=True)
+        except (AttributeError, ValueError):
+            raise Undecodable("An attachment's `data` must be base64.") from None
+    return fields
+
+
+def _check_nesting(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [inner for container in containers for inner in container]):
+            return
+    raise Undecodable(f"The JSON is nested more than {MAX_NESTING} deep.")
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _cleaned(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(inner) for inner in value]
+    return clean(value) if isinstance(value, str) else value

@@ -1,0 +1,84 @@
+"""The Avro schemas that ship with this release, and turning records into their data and back."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from fastavro import parse_schema
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from perennial.core.events import Event, Record
+from perennial.core.messages import Command, Control, DeadLetter, InboxMessage, Reply
+
+R = TypeVar("R", bound=Record)
+
+NAMESPACE = "perennial"
+SINGLE_OBJECT = b"\xc3\x01"
+FOLDERS: dict[type[Record], str] = {
+    InboxMessage: "inbox",
+    Event: "trajectory",
+    Command: "commands",
+    Control: "control",
+    DeadLetter: "dead-letter",
+    Reply: "replies",
+}
+# The wheel carries a copy. A checkout has them at its top.
+_PACKAGE = Path(__file__).parents[1]
+ROOT = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parents[1] / "schemas"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`header` starts every record that is written with this schema in Avro's single-object encoding."""
+
+    text: str
+    header: bytes
+    parsed: Any
+
+    @classmethod
+    def parse(cls, text: str) -> "Schema":
+        # The canonical form drops logical types, which leaves times as the plain integers that we use.
+        canonical = to_parsing_canonical_form(json.loads(text))
+        header = SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+        return cls(text, header, parse_schema(json.loads(canonical)))
+
+
+@cache
+def versions(kind: type[Record]) -> list[Schema]:
+    """Every version of a topic's schema, oldest first. The last is the one that we write."""
+    files = sorted((ROOT / FOLDERS[kind]).glob("v*.avsc"), key=lambda file: int(file.stem[1:]))
+    return [Schema.parse(file.read_text(encoding="utf-8")) for file in files]
+
+
+def to_datum(record: Record) -> dict[str, Any]:
+    unions = _unions(type(record))
+    datum = record.model_dump(exclude=set(unions)) if unions else record.model_dump()
+    for field in unions:
+        branch = getattr(record, field)
+        datum[field] = f"{NAMESPACE}.{type(branch).__name__}", to_datum(branch)
+    return datum
+
+
+def from_datum(kind: type[R], datum: dict[str, Any]) -> R:
+    """Raises ValueError for what this release has no type for. A field that it does not know is ignored."""
+    for field, branches in _unions(kind).items():
+        name, branch = datum[field]
+        if name not in branches:
+            raise ValueError(f"this release does not know the type {name}")
+        datum[field] = from_datum(branches[name], branch)
+    return kind.model_validate(datum)
+
+
+@cache
+def _unions(kind: type[Record]) -> dict[str, dict[str, type[Record]]]:
+    """The fields that hold one of several records, with those records by their Avro names."""
+    unions = {}
+    for name, field in kind.model_fields.items():
+        branches = [
+            arg for arg in get_args(field.annotation) if isinstance(arg, type) and issubclass(arg, Record)
+        ]
+        if len(branches) > 1:
+            unions[name] = {f"{NAMESPACE}.{branch.__name__}": branch for branch in branches}
+    return unions

@@ -1,0 +1,183 @@
+"""The topics: their names, and creating or checking them."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition, murmur2
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from perennial.core.errors import PerennialError, Unavailable
+from perennial.log.config import MAX_MESSAGE_BYTES, kafka_config
+from perennial.settings import Settings
+
+TIMEOUT = 10
+_MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 24 * 3600 * 1000)}
+_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
+
+@dataclass(frozen=True)
+class Topics:
+    """`identity` is Kafka's own ID for the trajectory topic: a new topic of the same name has another."""
+
+    inbox: str
+    trajectory: str
+    commands: str
+    control: str
+    dead_letter: str
+    replies: str
+    partitions: int = 0
+    identity: str = ""
+
+    @classmethod
+    def named(cls, prefix: str, partitions: int = 0, identity: str = "") -> "Topics":
+        inbox, trajectory, commands = f"{prefix}.inbox", f"{prefix}.trajectory", f"{prefix}.commands"
+        others = f"{prefix}.control", f"{prefix}.dead-letter", f"{prefix}.replies"
+        return cls(inbox, trajectory, commands, *others, partitions, identity)
+
+    def partition_of(self, agent: str) -> int:
+        return murmur2(agent.encode(), self.partitions)
+
+
+def resized(topic: str, found: int, expected: int) -> PerennialError:
+    return PerennialError(
+        f"{topic} has {found} partitions, but this deployment's agents are spread over {expected}. Going on "
+        "would give agents two owners. Kafka cannot remove partitions: start a new deployment under "
+        "another PERENNIAL_TOPIC_PREFIX, with PERENNIAL_PARTITIONS at the number that you need."
+    )
+
+
+class Admin:
+    """Blocking calls. Run them on a thread."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._names = Topics.named(settings.topic_prefix)
+        self._complaint = ""
+        config: dict[str, Any] = kafka_config(settings, "admin") | {"error_cb": self._on_error}
+        try:
+            self._client = AdminClient(config)
+        except KafkaException as error:
+            raise PerennialError(f"A Kafka setting is wrong: {error.args[0].str()}") from None
+
+    def open(self, create: bool) -> Topics:
+        """Check that the topics are fit for use. With `create`, first make those that are missing."""
+        names = self._names
+        if create:
+            self._create_missing()
+        partitions = self.check_partitions()
+        if create:
+            self._check_durability()
+        described = self._result(
+            self._client.describe_topics(TopicCollection([names.trajectory]))[names.trajectory]
+        )
+        identity = str(described.topic_id).replace("/", "_").replace("+", "-")
+        return Topics.named(self._settings.topic_prefix, partitions, identity)
+
+    def check_partitions(self, expected: int | None = None) -> int:
+        names, found = self._names, self._metadata().topics
+        for name in names.trajectory, names.inbox, names.commands, names.control:
+            if name not in found or found[name].error:
+                raise Unavailable(
+                    f"Kafka has no topic {name} that we may use. An executor creates it when it starts."
+                )
+        aligned = {
+            name: len(found[name].partitions) for name in (names.inbox, names.trajectory, names.commands)
+        }
+        expected = expected or min(aligned.values())
+        for name, partitions in aligned.items():
+            if partitions != expected:
+                raise resized(name, partitions, expected)
+        return expected
+
+    def offset(self, topic: str, partition: int, end: bool) -> int:
+        """The offset that the next record will get, or else that of the oldest one kept."""
+        return self._offsets(topic, [partition], end)[partition]
+
+    def ends(self, topic: str) -> dict[int, int]:
+        found = self._metadata().topics.get(topic)
+        return self._offsets(topic, sorted(found.partitions), end=True) if found else {}
+
+    def _offsets(self, topic: str, partitions: list[int], end: bool) -> dict[int, int]:
+        asked = {
+            TopicPartition(topic, each): OffsetSpec.latest() if end else OffsetSpec.earliest()
+            for each in partitions
+        }
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            answers = self._client.list_offsets(asked, request_timeout=TIMEOUT)
+            # A partition that is new, or changing its leader, refuses for a moment.
+            if time.monotonic() > deadline or not any(future.exception() for future in answers.values()):
+                found = {where.partition: self._result(future).offset for where, future in answers.items()}
+                return {partition: found[partition] for partition in partitions}
+            time.sleep(0.05)
+
+    def _create_missing(self) -> None:
+        names, metadata = self._names, self._metadata()
+        existing = [metadata.topics.get(name) for name in (names.trajectory, names.inbox, names.commands)]
+        partitions = next((len(topic.partitions) for topic in existing if topic), self._settings.partitions)
+        wanted = {
+            names.inbox: (partitions, _MONTH | {"max.message.bytes": str(MAX_MESSAGE_BYTES + (64 << 10))}),
+            names.trajectory: (partitions, _FOREVER),
+            names.commands: (partitions, _MONTH),
+            names.control: (1, {"cleanup.policy": "compact"}),
+            names.dead_letter: (1, _MONTH),
+            names.replies: (1, _MONTH),
+        }
+        replicas = min(len(metadata.brokers), 3)
+        safety = {"min.insync.replicas": str(min(replicas, 2)), "unclean.leader.election.enable": "false"}
+        if replicas == 1:
+            safety["flush.messages"] = "1"
+        missing = [
+            NewTopic(name, count, replicas, config=config | safety)
+            for name, (count, config) in wanted.items()
+            if name not in metadata.topics
+        ]
+        if not missing:
+            return
+        for name, future in self._client.create_topics(missing, request_timeout=3 * TIMEOUT).items():
+            if (error := future.exception()) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise PerennialError(f"Cannot create the topic {name}: {error.args[0].str()}")
+        deadline = time.monotonic() + TIMEOUT
+        while not wanted.keys() <= self._metadata().topics.keys() and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def _check_durability(self) -> None:
+        topic = self._names.trajectory
+        (future,) = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
+        config = {name: entry.value for name, entry in self._result(future).items()}
+        wanted = _FOREVER | {"unclean.leader.election.enable": "false"}
+        wrong = [f"{name}={value}" for name, value in wanted.items() if config.get(name, value) != value]
+        replicas = len(self._metadata().topics[topic].partitions[0].replicas)
+        if replicas == 1 and config.get("flush.messages", "1") != "1":
+            wrong.append("flush.messages=1")
+        if replicas > 1 and config.get("min.insync.replicas") == "1":
+            wrong.append("min.insync.replicas=2")
+        if wrong:
+            raise PerennialError(
+                f"{topic} could lose events as it is configured. Set {', '.join(wrong)} on it."
+            )
+
+    def _metadata(self) -> Any:
+        try:
+            return self._client.list_topics(timeout=TIMEOUT / 2)
+        except KafkaException as error:
+            raise self._unreachable(error) from None
+
+    def _result(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except KafkaException as error:
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, error: KafkaException) -> Unavailable:
+        self._complaint = ""
+        self._client.poll(0)
+        return Unavailable(
+            f"Kafka at {self._settings.kafka} did not answer: {self._complaint or error.args[0].str()}"
+        )
+
+    def _on_error(self, error: KafkaError) -> None:
+        # The error that ends a call is only a time-out. The cause, such as a refused password, arrives here.
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._complaint = error.str()

@@ -1,0 +1,139 @@
+"""Appending to one partition of the trajectory topic, under a claim.
+
+A record is committed once its writer has read it back and the fencing rule has accepted it. Any number
+can be in flight, from any number of agents: that is the group commit.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+from uuid import uuid4
+
+from confluent_kafka import KafkaError, Message, Producer
+
+from perennial import crashpoints
+from perennial.log.config import kafka_config
+from perennial.log.cursor import Cursor, Positions, read_stamp, stamp
+from perennial.log.tail import Reading, Tail
+from perennial.settings import Settings
+
+# Below a stock broker's limit of 1 MiB, with room for the key and headers.
+MAX_RECORD_BYTES = 950_000
+
+T = TypeVar("T")
+
+
+class Replaced(Exception):
+    """This writer's records no longer count. All that it holds about the partition is stale."""
+
+
+class Journal:
+    """The producer and the consumer that all of a process's writers share."""
+
+    def __init__(self, settings: Settings, topic: str) -> None:
+        self.topic = topic
+        self.tail = Tail(settings)
+        self.producer = Producer(kafka_config(settings, "producer") | {"delivery.report.only.error": True})
+
+    async def run(self) -> None:
+        while True:
+            self.producer.poll(0)
+            await asyncio.sleep(0.05)
+
+    async def close(self) -> None:
+        self.producer.purge(blocking=False)
+        self.producer.poll(0)
+        await self.tail.close()
+
+
+class Writer(Generic[T]):
+    """`on_commit` gets the notes of newly committed records, in order. `cursor` is then just past them."""
+
+    def __init__(
+        self, journal: Journal, partition: int, cursor: Cursor, on_commit: Callable[[list[T]], None]
+    ) -> None:
+        self.cursor = cursor.copy()
+        self.epoch = cursor.epoch + 1
+        self.claimed = False
+        self.missed = False  # Whether the former owner got records in between `cursor` and the claim.
+        self._journal, self._partition, self._on_commit = journal, partition, on_commit
+        self._token = uuid4().hex.encode()
+        self._n = 0
+        self._in_flight: deque[T | None] = deque()
+        self._progress = asyncio.Event()
+        self._failure: str | None = None
+        self._failed = asyncio.Event()
+        self._reading = journal.tail.start(Reading(journal.topic, partition, cursor.offset, self._read_back))
+
+    async def claim(self) -> None:
+        headers = [*stamp(self.epoch, 0), ("claim", self._token)]
+        self._journal.producer.produce(
+            self._journal.topic, partition=self._partition, headers=headers, on_delivery=self._on_error
+        )
+        while not self.claimed:
+            await self._wait()
+        crashpoints.reach("claimed")
+
+    def append(
+        self, key: bytes | None, value: bytes | None, note: T | None, positions: Positions | None
+    ) -> None:
+        """Without a key and a value, the record only moves the positions."""
+        if self._failure:
+            return
+        self._n += 1
+        self._in_flight.append(note)
+        headers = stamp(self.epoch, self._n, positions)
+        self._journal.producer.produce(
+            self._journal.topic, value, key, self._partition, on_delivery=self._on_error, headers=headers
+        )
+
+    async def catch_up(self, in_flight: int = 0) -> None:
+        """Wait until all but the last `in_flight` of the records appended so far are committed."""
+        target = self._n - in_flight
+        while self._n - len(self._in_flight) < target:
+            await self._wait()
+
+    async def watch(self) -> None:
+        """Raise `Replaced` as soon as that is so."""
+        await self._failed.wait()
+        raise Replaced(self._failure)
+
+    def close(self, reason: str = "closed") -> None:
+        self._failure = self._failure or reason
+        self._journal.tail.stop(self._reading)
+        self._progress.set()
+        self._failed.set()
+
+    async def _wait(self) -> None:
+        if not self._failure:
+            self._progress.clear()
+            await self._progress.wait()
+        if self._failure:
+            raise Replaced(self._failure)
+
+    def _on_error(self, error: KafkaError | None, _: Message) -> None:
+        if error:
+            self.close(f"Kafka did not take a record: {error.str()}")
+
+    def _read_back(self, records: list[Message], _: int | None) -> None:
+        cursor, notes = self.cursor, []
+        for record in records:
+            if not cursor.accept(record):
+                epoch, n, _headers = read_stamp(record)
+                if self.claimed and epoch == self.epoch and n > cursor.n:
+                    return self.close("one of our records was lost on its way")
+            elif cursor.epoch < self.epoch:
+                self.missed = True
+            elif cursor.n > 0:
+                if (note := self._in_flight.popleft()) is not None:
+                    notes.append(note)
+            elif read_stamp(record)[2].get("claim") == self._token:
+                self.claimed = True
+            else:
+                # What was committed just before is left unstarted: the new owner is recovering it.
+                return self.close(f"another executor claimed it with epoch {cursor.epoch}")
+        if records and self.claimed:
+            self._on_commit(notes)
+            self._progress.set()
+        return None

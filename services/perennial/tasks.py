@@ -1,0 +1,74 @@
+"""The clock, threads and retries, as every service uses them."""
+
+import asyncio
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from perennial.core.errors import Unavailable
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Run blocking code on a thread of its own, so that a hung call holds up no pool and no exit."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(function())
+        except StopIteration as error:  # An asyncio future refuses to carry this one.
+            result.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(result)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeat `attempt` for as long as something that it needs is unavailable."""
+    delay, complain_at = 0.01, time.monotonic() + 2
+    while True:
+        try:
+            return await attempt()
+        except Unavailable as error:
+            if time.monotonic() > complain_at:
+                log.warning("%s Trying again.", error)
+                complain_at = time.monotonic() + 30
+        await asyncio.sleep(delay)
+        delay = min(delay * 2, 1)
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run the jobs at once. The first to fail cancels the rest, and its own error is raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    return [task.result() for task in tasks]
+
+
+async def first_of(*jobs: Coroutine[Any, Any, Any]) -> None:
+    """Run the jobs until one returns or fails. The others are cancelled, and have ended when this does."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        # Again and again, because a library that is cancelled at just the wrong moment can swallow it.
+        while pending := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(pending, timeout=1)
+    for error in [task.exception() for task in tasks if not task.cancelled()]:
+        if error:
+            raise error

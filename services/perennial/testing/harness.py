@@ -1,0 +1,133 @@
+"""One agent, run in memory by the same `fold`, `decide`, `render` and steps that the executor uses."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Self
+
+from perennial.authoring.agent import Agent
+from perennial.core import events as e
+from perennial.core import ids
+from perennial.core.decide import Missing, Wait, decide
+from perennial.core.errors import NoAnswer, PerennialError
+from perennial.core.fold import fold, next_event
+from perennial.core.state import State
+from perennial.core.text import clean
+from perennial.executor.definitions import Definitions
+from perennial.executor.steps.model import Models, call_model
+from perennial.executor.steps.tool import call_tool
+from perennial.executor.steps.work import Result, Work
+from perennial.executor.transcript import Transcript
+from perennial.store import Store
+
+# A fixed clock makes prompts the same on every run.
+_EPOCH_MS = 1_767_225_600_000
+MAX_EVENTS_PER_ASK = 10_000
+
+
+class Harness:
+    """Real tools run. Back-offs take no time.
+
+    Each name in `crashes` loses one result of that tool, as if the executor had died just as it returned.
+    """
+
+    def __init__(self, agent: Agent, model: Models, *, id: str = "test", crashes: Iterable[str] = ()) -> None:
+        self.id = id
+        self.events: list[e.Event] = []
+        self._agent, self._model, self._crashes = agent, model, Counter(crashes)
+        self._definitions = Definitions([agent], {})
+        self._store = Store.in_memory()
+        self._state = State(id, definition=agent.name)
+        self._transcript = Transcript(self._state, self._read)
+        self._now = _EPOCH_MS
+
+    @property
+    def results(self) -> list[e.ToolFinished]:
+        """Every tool result so far, each with its `status` and `text`."""
+        return [event.body for event in self.events if isinstance(event.body, e.ToolFinished)]
+
+    def send(self, text: str, *, mode: e.Mode = "steer", source: str | None = None) -> None:
+        """Put a message in the inbox. Call it from a tool to have one arrive in the middle of a turn."""
+        message_id = f"message-{len(self.events) + 1}"
+        self._record(
+            e.MessageReceived(id=message_id, text=clean(text), mode=mode, source=source, sent_at=self._now)
+        )
+
+    async def ask(self, text: str, **message: Any) -> str:
+        """Send a message, run until the agent is idle, and return its last answer. Raises NoAnswer if none."""
+        start = len(self.events)
+        self.send(text, **message)
+        await self._run(start + MAX_EVENTS_PER_ASK)
+        endings = [event.body for event in self.events[start:] if isinstance(event.body, e.TurnEnded)]
+        if not endings:
+            raise NoAnswer("{} did not answer. It is {}. {}".format(self.id, *self._state.status()).strip())
+        if endings[-1].status != "answered":
+            raise NoAnswer(f"{self.id}'s turn failed. {endings[-1].text}")
+        return endings[-1].text
+
+    def fork(self, seq: int | None = None, *, model: Models | None = None) -> Self:
+        """A new agent that goes on from event `seq`, by default the last."""
+        if not 0 < (seq := len(self.events) if seq is None else seq) <= len(self.events):
+            raise PerennialError(f"There is no event {seq}. The last is {len(self.events)}.")
+        fork = type(self)(self._agent, model or self._model, id=f"{self.id}-fork")
+        fork.events, fork._store, fork._now = self.events[:seq], self._store, self._now
+        body, parent = e.Forked(request=fork.id, definition=self._agent.name), self.events[seq - 1].id
+        fork._append(
+            e.Event(agent=fork.id, seq=seq + 1, parent=parent, type=body.type, time=self._now, body=body)
+        )
+        return fork
+
+    async def _run(self, limit: int) -> None:
+        running: set[asyncio.Task[Result]] = set()
+        waited = self._state.status()[0] != "held"  # A turn that was held before this ask gets one more try.
+        try:
+            while len(self.events) < limit:
+                deployed = self._definitions.resolve(self._state)
+                assert not isinstance(deployed, Missing)
+                if not isinstance(move := decide(self._state, deployed.definition, self._now), Wait):
+                    self._record(move)
+                    if isinstance(move, e.ModelCalled | e.ToolStarted):
+                        running.add(
+                            asyncio.create_task(
+                                self._perform(move, Work(self._state, deployed, self._transcript))
+                            )
+                        )
+                elif running:
+                    done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                    for result in sorted(
+                        (task.result() for task in done), key=lambda result: ids.split(result[0].step)
+                    ):
+                        self._record(*result)
+                elif move.until and (self._state.status()[0] != "held" or not waited):
+                    self._now, waited = move.until, True
+                else:
+                    return
+            raise NoAnswer(
+                f"{self.id} was still at work after {MAX_EVENTS_PER_ASK:,} events. Does the script ever answer?"
+            )
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _perform(self, intent: e.ModelCalled | e.ToolStarted, work: Work) -> Result:
+        if isinstance(intent, e.ModelCalled):
+            return await call_model(work, intent, self._model, self._store, lambda text: None)
+        result = await call_tool(work, intent, self._store, self._read, isolation=None)
+        if self._crashes[intent.name] > 0:
+            self._crashes[intent.name] -= 1
+            return e.StepInterrupted(
+                step=intent.step, attempt=intent.attempt, reason="A scripted crash."
+            ), None
+        return result
+
+    def _record(self, body: e.Body, usage: e.Usage | None = None) -> None:
+        self._append(next_event(self._state, body, self._now, usage))
+
+    def _append(self, event: e.Event) -> None:
+        self._state = fold(self._state, event)
+        self.events.append(event)
+        self._transcript.add(event)
+
+    async def _read(self, _: str, first: int, last: int) -> AsyncIterator[e.Event]:
+        for event in self.events[first - 1 : last]:
+            yield event

@@ -1,0 +1,143 @@
+"""One deployment on the shared servers, with topics of its own, and ways to look at it from outside."""
+
+import asyncio
+import signal
+import sys
+from contextlib import AsyncExitStack, suppress
+from uuid import uuid4
+
+from perennial import Client
+from perennial.audit import verify
+from perennial.core.messages import DeadLetter, Reply
+from perennial.executor.definitions import Definitions
+from perennial.executor.executor import Executor
+from perennial.history.reader import NotFound
+from perennial.local.process import Process
+from perennial.log.kafka import Kafka
+from perennial.settings import Settings
+from tests.waiting import until
+
+PROCESS = """
+import sys
+from pathlib import Path
+from perennial.executor.process import run
+from perennial.settings import Settings
+run(Settings.load(), [Path(sys.argv[2])], on_ready=Path(sys.argv[1]).touch)
+"""
+
+
+class Deployment:
+    """Use it with `async with`. Leaving stops what it started."""
+
+    def __init__(self, folder, kafka, redis, **settings):
+        self.folder = folder
+        self.given = {
+            "kafka": kafka,
+            "redis": redis,
+            "home": folder,
+            "topic_prefix": f"t{uuid4().hex[:10]}",
+            "partitions": 2,
+        } | settings
+        self.settings = Settings.load(**self.given)
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self):
+        self.kafka = await self._stack.enter_async_context(Kafka.open(self.settings, create=True))
+        self.client = await self._stack.enter_async_context(Client(**self.given))
+        self.topics = self.kafka.topics
+        return self
+
+    async def __aexit__(self, *error):
+        await self._stack.aclose()
+
+    @property
+    def env(self):
+        """The variables that point a `perennial` command at this deployment."""
+        return {f"PERENNIAL_{name.upper()}": str(value) for name, value in self.given.items()}
+
+    async def executor(self, *agents, model, **settings):
+        """An executor in this process, once it is ready. `await executor.task` follows `executor.stop()`."""
+        settings = Settings.load(**self.given | {"drain_seconds": 30} | settings)
+        definitions = Definitions(agents, {}, settings.default_definition)
+        executor = await self._stack.enter_async_context(Executor.open(settings, definitions, model))
+        ready = asyncio.Event()
+        executor.task = asyncio.create_task(executor.run(ready.set))
+        self._stack.push_async_callback(_end, executor.task)
+        await until(lambda: ready.is_set() or (executor.task.done() and executor.task.result()))
+        return executor
+
+    async def process(self, file, ready=True, **env):
+        """An executor in a process of its own, to be killed or stopped."""
+        flag = self.folder / f"ready-{uuid4().hex}"
+        process = Process([sys.executable, "-c", PROCESS, flag, file], env=self.env | env)
+        process.signal = lambda name: process._child.send_signal(getattr(signal, name))
+        self._stack.callback(process.kill)
+        if ready:
+            await until(lambda: flag.exists() or not process.alive, timeout=60)
+        return process
+
+    def agent_on(self, partition, stem="agent"):
+        return next(name for n in range(1000) if self.topics.partition_of(name := f"{stem}{n}") == partition)
+
+    async def produce(self, key, value, partition=None, headers=None):
+        """A raw inbox record."""
+        partition = self.topics.partition_of(key) if partition is None else partition
+        key, value = (each.encode() if isinstance(each, str) else each for each in (key, value))
+        await self.kafka.sender.send(self.topics.inbox, key, value, partition, headers)
+
+    async def events(self, agent, type=None):
+        try:
+            return [event async for event in self.client.events(agent) if type in (None, event.type)]
+        except NotFound:
+            return []
+
+    async def bodies(self, agent, type):
+        return [event.body for event in await self.events(agent, type)]
+
+    async def wait_for(self, agent, type, count=1, timeout=30):
+        async def enough():
+            return len(bodies := await self.bodies(agent, type)) >= count and bodies
+
+        return await until(enough, timeout)
+
+    async def wait_until(self, agent, status, timeout=30):
+        async def reached():
+            with suppress(NotFound):
+                return (summary := await self.client.agent(agent)).status == status and summary
+
+        return await until(reached, timeout)
+
+    async def records(self, topic):
+        ends = await self.kafka.ends(topic)
+        return [
+            r
+            for partition, end in ends.items()
+            async for batch in self.kafka.read(topic, partition, 0, end)
+            for r in batch
+        ]
+
+    async def dead_letters(self):
+        return [
+            await self.kafka.codec.decode(DeadLetter, r.value())
+            for r in await self.records(self.topics.dead_letter)
+        ]
+
+    async def replies(self, topic=None):
+        return [
+            await self.kafka.codec.decode(Reply, r.value())
+            for r in await self.records(topic or self.topics.replies)
+        ]
+
+    async def verified(self):
+        report = await verify(self.settings)
+        assert report.violations == []
+        assert report.events
+        return report
+
+
+async def _end(task):
+    task.cancel()
+    await asyncio.wait([task], timeout=30)
+    assert task.done(), "the executor did not stop"
+    if not task.cancelled() and not getattr(task, "expected_to_fail", False):
+        task.result()
