@@ -25,7 +25,7 @@ async def until(condition, timeout=30):
     except TimeoutError:
         if not deadline.expired():
             raise
-    _fail(condition, timeout, value)
+    pytest.fail(_describe(condition, timeout, value))
 
 
 def until_sync(condition, timeout=30):
@@ -34,15 +34,14 @@ def until_sync(condition, timeout=30):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
-            _fail(condition, timeout, value)
+            pytest.fail(_describe(condition, timeout, value))
         time.sleep(POLL_SECONDS)
     return value
 
 
-def _fail(condition, timeout, value):
-    __tracebackhide__ = True
+def _describe(condition, timeout, value):
     try:
         source = inspect.getsource(condition).strip()
     except (OSError, TypeError):
         source = repr(condition)
-    pytest.fail(f"Still {value!r} after {timeout} s:\n{source}")
+    return f"Still {value!r} after {timeout} s:\n{source}"

@@ -15,8 +15,8 @@ class Redis(Server):
     def url(self) -> str:
         return f"redis://{LOOPBACK}:{self.port}"
 
-    def start(self) -> None:
-        super().start()
+    def _wait_until_ready(self, process: Process) -> None:
+        super()._wait_until_ready(process)
         # It is loaded by now. After a crash, an empty Redis is better than one from the past.
         (self.folder / "dump.rdb").unlink(missing_ok=True)
 

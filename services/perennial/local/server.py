@@ -3,7 +3,8 @@
 import socket
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perennial.core.errors import PerennialError
@@ -51,6 +52,12 @@ class Server(ABC):
 
     def start(self) -> None:
         """Return once it serves."""
+        with self.starting():
+            pass
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Launch it, let the block run meanwhile, then wait until it serves."""
         if free_port(self.port) != self.port:
             raise PerennialError(
                 f"Cannot start {self.name}: another program took port {self.port}. "
@@ -60,6 +67,7 @@ class Server(ABC):
             self.log.replace(self.log.with_name("previous.log"))
         process = self.process = self._launch()
         try:
+            yield
             self._wait_until_ready(process)
         except BaseException:
             process.kill()

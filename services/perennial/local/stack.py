@@ -1,8 +1,6 @@
 """The servers that Perennial needs, started for as long as a `with` block lasts."""
 
 import fcntl
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -34,7 +32,8 @@ class Stack:
                 redis = self.servers["redis"] = Redis(self.home / "redis")
                 self.redis = redis.url
             undo.callback(self.servers.clear)
-            undo.callback(_each, Server.stop, self.servers.values())
+            for server in self.servers.values():
+                undo.callback(server.stop)
             self.revive()
             self._undo = undo.pop_all()
         return self
@@ -45,18 +44,21 @@ class Stack:
     def revive(self) -> list[str]:
         """Start each server that has died again, on the same port, and return their names."""
         dead = [server for server in self.servers.values() if not server.alive]
-        _each(lambda server: server.start(), dead)
+        with ExitStack() as together:  # No threads, so Ctrl-C interrupts a download or a start at once.
+            for server in dead:
+                together.enter_context(server.starting())
         return [server.name for server in dead]
 
     def _lock(self, undo: ExitStack) -> None:
-        self.home.mkdir(parents=True, exist_ok=True)
-        lock = undo.enter_context((self.home / "stack.lock").open("a+"))
         try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            lock = undo.enter_context((self.home / "stack.lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise PerennialError(f"A local stack already runs in {self.home}.") from None
-
-
-def _each(action: Callable[[Server], None], servers: Iterable[Server]) -> None:
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(action, servers))
+            raise PerennialError(
+                f"A local stack already runs in {self.home}. Stop it, or set PERENNIAL_HOME to another folder."
+            ) from None
+        except OSError as error:
+            raise PerennialError(
+                f"Cannot keep state in {self.home}: {error.strerror}. Set PERENNIAL_HOME to another folder."
+            ) from None

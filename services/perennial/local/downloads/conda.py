@@ -28,7 +28,7 @@ def conda_package(spec: str, *, dependencies: bool = True) -> Path:
     def install(prefix: Path) -> None:
         # In a child, because py-rattler can abort the interpreter at exit and reads its
         # network settings from the environment.
-        installer = [sys.executable, "-P", Path(__file__).with_name("conda_installer.py")]
+        installer: list[str | Path] = [sys.executable, "-P", Path(__file__).with_name("conda_installer.py")]
         with TemporaryDirectory() as scratch:
             download(
                 spec,

@@ -10,6 +10,8 @@ from rattler.install import InstallerReporter
 
 
 class _Bytes(InstallerReporter):
+    """Reports each megabyte. The hooks that it leaves out do nothing."""
+
     def __init__(self, total: int) -> None:
         self._total = total
         self._received: list[int] = []
@@ -41,7 +43,7 @@ async def _install(spec: str, prefix: str, cache: str, scope: str) -> None:
         client=client,
         execute_link_scripts=False,
         show_progress=False,
-        reporter=_Bytes(sum(record.size or 0 for record in records)),
+        reporter=_Bytes(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
     )
 
 

@@ -19,6 +19,7 @@ from perennial.local.downloads.trust import ca_bundle, java_trust_store
 
 _MAVEN = "maven=3.9.16"
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_QUICK = "-XX:TieredStopAtLevel=1"  # The run is too short for the optimising compiler to pay.
 _ADVICE = (
     "For a Maven mirror, name it in ~/.m2/settings.xml. "
     "For a proxy, set HTTPS_PROXY. For a private certificate authority, set SSL_CERT_FILE."
@@ -31,7 +32,6 @@ def maven_jars(*coordinates: str) -> Path:
 
     def copy(folder: Path) -> None:
         env = JAVA_ENV | {"JAVA_HOME": str(java().parent.parent)}
-        maven = shutil.which("mvn") or conda_package(_MAVEN, dependencies=False) / "bin/mvn"
         repository = cache_root() / "maven"
         options = ["--batch-mode", "--update-snapshots", "--settings=settings.xml", "-DincludeScope=runtime"]
         with exclusively(repository), TemporaryDirectory() as scratch:
@@ -40,14 +40,18 @@ def maven_jars(*coordinates: str) -> Path:
             (project / "settings.xml").write_bytes(_settings())
             download(
                 ", ".join("-".join(each.split(":")[1:3]) for each in coordinates),
-                [maven, *options, f"-Dmaven.repo.local={repository}", f"-DoutputDirectory={folder}", _COPY],
-                env=env | {"MAVEN_OPTS": f"{_trust(project)} {os.environ.get('MAVEN_OPTS', '')}"},
+                [maven(), *options, f"-Dmaven.repo.local={repository}", f"-DoutputDirectory={folder}", _COPY],
+                env=env | {"MAVEN_OPTS": f"{_QUICK} {_trust(project)} {os.environ.get('MAVEN_OPTS', '')}"},
                 cwd=project,
                 measure=lambda output: (f"{output.count('Downloaded from')} files", None),
                 advice=_ADVICE,
             )
 
     return cached(" ".join(coordinates), copy)
+
+
+def maven() -> Path:
+    return Path(shutil.which("mvn") or conda_package(_MAVEN, dependencies=False) / "bin/mvn")
 
 
 def _pom(coordinates: tuple[str, ...]) -> bytes:
