@@ -23,6 +23,13 @@ async def test_calls_share_a_connection(call, wire):
     assert (wire.connections, [len(each.body) for each in wire.requests]) == (1, [2, 16, 2])
 
 
+@pytest.mark.parametrize(("server", "then"), [("llama.cpp", "close"), ("uvicorn", "keep-alive")])
+async def test_connections_are_kept_once_the_server_is_known_not_to_be_llama_cpp(call, wire, server, then):
+    for _ in range(2):
+        await call(HELLO, headers={"Server": server})
+    assert [each.headers["connection"] for each in wire.requests] == ["close", then]
+
+
 async def test_no_limit_holds_calls_back(call, wire):
     wire.reply([lambda: until(lambda: len(wire.requests) == 150), *HELLO])
     outcomes = await asyncio.gather(*(call() for _ in range(150)))

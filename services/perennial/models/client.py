@@ -60,25 +60,26 @@ class Client(openai.AsyncOpenAI):
         )
         # The client makes headers of OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like.
         ambient = self.default_headers if endpoint.own else {}
-        self._hidden = {name: openai.omit for name in ambient if name.lower() not in _PLAIN_HEADERS}
+        hidden = {name: openai.omit for name in ambient if name.lower() not in _PLAIN_HEADERS}
+        self._headers = {**hidden, "Accept-Encoding": "identity", "Connection": "close"}
         path = "/chat/completions" if model.api == "chat" else "/responses"
         self._options = FinalRequestOptions.construct(method="post", url=path)
         self._blank: tuple[object, httpx2.Request] | None = None
 
     async def open(self, body: bytes, authorization: str | None) -> httpx2.Response:
         """A response that is still to be read. The caller closes it."""
-        headers = {
-            **self._hidden,
-            "Authorization": authorization or openai.omit,
-            "Accept-Encoding": "identity",
-        }
+        headers = self._headers | {"Authorization": authorization or openai.omit}
         options = self._options.model_copy(update={"content": body, "headers": headers})
         try:
-            return await self.request(httpx2.Response, options, stream=True)
+            response = await self.request(httpx2.Response, options, stream=True)
         except _Refused as refused:
             raise refusal(*refused.args) from None
         except openai.APIConnectionError as error:
             raise broken(error.__cause__ or error) from None
+        # llama.cpp offers to keep a connection and then drops it after a stream, under the next call.
+        if self._headers["Connection"] == "close" and response.headers.get("server") != "llama.cpp":
+            self._headers["Connection"] = "keep-alive"
+        return response
 
     def _build_request(self, options: FinalRequestOptions, *, retries_taken: int = 0) -> httpx2.Request:
         """Parsing the same URL and merging the same headers would be a third of a call's CPU."""

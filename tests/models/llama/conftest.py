@@ -29,8 +29,16 @@ def llama(tmp_path_factory):
     weights = cached(MODEL, _convert) / "model.gguf"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} --api-key llama-key --ctx-size 1024 --parallel 1 --jinja"
-    command = [program, "--model", weights, *options.split(), "--chat-template-file", HERE / "template.jinja"]
+    options = f"--host 127.0.0.1 --port {port} --api-key llama-key --ctx-size 1024 --parallel 1"
+    command = [
+        program,
+        "--model",
+        weights,
+        *options.split(),
+        "--jinja",
+        "--chat-template-file",
+        HERE / "template.jinja",
+    ]
     log = tmp_path_factory.mktemp("llama") / "log"
     with Process(command, log=log) as server:
         until_sync(lambda: not server.alive or _healthy(port), timeout=300)
