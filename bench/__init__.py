@@ -1,0 +1,1 @@
+"""Benchmarks of Perennial beside its peers. Run them with scripts/bench."""

@@ -1,0 +1,59 @@
+"""Run scenarios on contenders, one at a time, and print the results as Markdown."""
+
+import argparse
+import subprocess
+import sys
+from dataclasses import asdict
+
+import orjson
+
+from bench import report
+from bench.contender import Result, add_load_options, read_load
+from bench.scenarios import SCENARIOS
+from bench.workload import Load
+from perennial.core.errors import PerennialError
+
+CONTENDERS = {
+    "dbos": "bench.peers.dbos",
+    "langgraph": "bench.peers.langgraph",
+    "temporal": "bench.peers.temporal",
+    "temporal-local": "bench.peers.temporal_local",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("scenarios", nargs="*", help=f"default: {' '.join(SCENARIOS)}")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    add_load_options(parser)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.scenarios) - set(SCENARIOS):
+        parser.error(f"there is no scenario {', '.join(unknown)}; choose from {', '.join(SCENARIOS)}")
+    load = read_load(arguments)
+
+    print(report.machine(), flush=True)
+    for name in arguments.scenarios or SCENARIOS:
+        scenario = SCENARIOS[name]
+        print(f"\n## {name}\n\n{scenario.method.format(**asdict(load))}", flush=True)
+        for model in scenario.models:
+            results = {contender: run(contender, name, model, load) for contender in arguments.contenders}
+            print(f"\n{report.table(scenario, model, results)}", flush=True)
+
+
+def run(contender: str, scenario: str, model: str, load: Load) -> Result:
+    print(f"Running {scenario} on {contender}, model {model} ...", file=sys.stderr)
+    options = [f"--{name}={value}" for name, value in asdict(load).items()]
+    command = [sys.executable, "-m", CONTENDERS[contender], scenario, model, *options]
+    # subprocess.run would kill the contender on Ctrl-C, before it had removed its servers' files.
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        output, _ = child.communicate()
+    if child.returncode:
+        raise PerennialError(f"{contender} failed in {scenario}, with the error above.")
+    return Result(**orjson.loads(output.splitlines()[-1]))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except PerennialError as error:
+        sys.exit(str(error))

@@ -1,0 +1,59 @@
+"""What makes a module a contender: run in a process of its own, it prints one result as a line of JSON.
+
+python -m bench.peers.dbos throughput http --window 10
+"""
+
+import argparse
+import gc
+import signal
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, ExitStack
+from dataclasses import dataclass, fields
+
+import orjson
+import uvloop
+
+from bench import servers
+from bench.scenarios import SCENARIOS
+from bench.workload import Figures, Load, Turn
+
+Start = Callable[[str | None], AbstractAsyncContextManager[Turn]]
+"""Starts a system and its servers on empty storage. Given no model URL, it calls the model in process."""
+
+
+@dataclass(frozen=True)
+class Result:
+    versions: str
+    figures: Figures
+
+
+def contend(start: Start, versions: str) -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("scenario", choices=SCENARIOS)
+    parser.add_argument("model", choices=["in-process", "http"])
+    add_load_options(parser)
+    arguments = parser.parse_args()
+    scenario = SCENARIOS[arguments.scenario]
+
+    async def measure(model_url: str | None) -> Figures:
+        async with start(model_url) as turn:
+            # Any tuned Python service spares the collector its start-up objects, and runs it less often.
+            gc.freeze()
+            gc.set_threshold(50_000)
+            return await scenario.measure(turn, read_load(arguments))
+
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Clean up on both.
+    with ExitStack() as stack:
+        over_http = arguments.model == "http"
+        model_url = stack.enter_context(servers.stub(*scenario.stub_options)) if over_http else None
+        figures = uvloop.run(measure(model_url))
+    print(orjson.dumps(Result(versions, figures)).decode())
+
+
+def add_load_options(parser: argparse.ArgumentParser) -> None:
+    for field in fields(Load):
+        parser.add_argument(f"--{field.name}", type=int, default=field.default, help="default: %(default)s")
+
+
+def read_load(arguments: argparse.Namespace) -> Load:
+    return Load(**{field.name: getattr(arguments, field.name) for field in fields(Load)})
