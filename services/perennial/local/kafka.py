@@ -5,6 +5,7 @@ import uuid
 from base64 import urlsafe_b64encode
 from pathlib import Path
 
+from perennial.local.class_archive import ClassArchive
 from perennial.local.downloads import java, maven_jars
 from perennial.local.downloads.jvm import JAVA_ENV
 from perennial.local.process import Process
@@ -40,7 +41,7 @@ _SETTINGS = {
 _JVM_OPTIONS = (
     "-Xms256m",
     "-Xmx1g",
-    "-XX:+UseSerialGC",
+    "-XX:+UseSerialGC",  # The heap is small, and collector threads would compete with the executor.
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -53,6 +54,7 @@ _JVM_OPTIONS = (
 class Kafka(Server):
     name = "kafka"
     _ready_line = b"Kafka Server started"
+    _archiver: Process | None = None
 
     @property
     def address(self) -> str:
@@ -66,12 +68,34 @@ class Kafka(Server):
         }
 
     def _launch(self) -> Process:
-        jvm: list[str | Path] = [java(), *_JVM_OPTIONS, "-cp", maven_jars(*_JARS) / "*"]
+        program, jars = java(), maven_jars(*_JARS)
+        self._jvm: list[str | Path] = [program, *_JVM_OPTIONS, "-cp", jars / "*"]
+        self._classes = ClassArchive(program, jars, self.folder)
+        jvm = [*self._jvm, self._classes.option]
         lines = [f"{name}={value}\n" for name, value in self.settings().items()]
         (self.folder / "server.properties").write_text("".join(lines))
         if not (self.folder / "data").exists():
             self._format(jvm)
-        return self._run([*jvm, "kafka.Kafka", "server.properties"])
+        return Process(
+            [*jvm, "kafka.Kafka", "server.properties"], env=JAVA_ENV, log=self.log, cwd=self.folder
+        )
+
+    def _wait_until_ready(self, process: Process) -> None:
+        super()._wait_until_ready(process)
+        self._end_archiver()
+        self._archiver = self._classes.build(self._jvm, JAVA_ENV)
+
+    def stop(self) -> None:
+        self._end_archiver()
+        super().stop()
+
+    def kill(self) -> None:
+        self._end_archiver()
+        super().kill()
+
+    def _end_archiver(self) -> None:
+        if self._archiver:
+            self._archiver.kill()
 
     def _format(self, jvm: list[str | Path]) -> None:
         """Format beside data/ and rename, so that an interruption leaves nothing half made."""
@@ -86,6 +110,3 @@ class Kafka(Server):
                 raise self._failure("could not format its storage")
         (fresh / "data").rename(self.folder / "data")
         shutil.rmtree(fresh)
-
-    def _run(self, command: list[str | Path]) -> Process:
-        return Process(command, env=JAVA_ENV, log=self.log, cwd=self.folder)
