@@ -11,6 +11,8 @@ from perennial.core.state import Asking, Miss
 
 FIRST_BACKOFF_MS = 500
 MAX_BACKOFF_MS = 60_000
+# Shorter, because the executor also paces a held turn, and should see a new key soon.
+MAX_HELD_BACKOFF_MS = 4000
 MAX_RETRY_AFTER_MS = 3_600_000
 
 
@@ -33,8 +35,10 @@ def is_hopeless(asking: Asking, attempts: int) -> bool:
 
 
 def next_lap_at(asking: Asking) -> int:
-    # A denied turn is paced by the executor, which can see a key file change. It need not back off as well.
-    backoff = min(FIRST_BACKOFF_MS << (0 if denials(asking.misses) else min(asking.laps, 16)), MAX_BACKOFF_MS)
+    backoff = min(
+        FIRST_BACKOFF_MS << min(asking.laps, 16),
+        MAX_HELD_BACKOFF_MS if denials(asking.misses) else MAX_BACKOFF_MS,
+    )
     # The jitter spreads a fleet's retries, and comes from the step so that `decide` stays pure.
     jitter = crc32(f"{asking.step.id}/{asking.step.attempt}".encode()) % (backoff // 2)
     asked = max(miss.time + min(miss.retry_after_ms, MAX_RETRY_AFTER_MS) for miss in asking.misses)

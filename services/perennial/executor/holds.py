@@ -17,7 +17,9 @@ CHECK_SECONDS = 0.5
 
 @dataclass
 class _Hold:
-    stamp: object = None
+    """`stamp` is of the key that its turns were refused with. While that is unknown, they all try again."""
+
+    stamp: object = field(default_factory=object)
     probe_at: float = field(default_factory=lambda: time.monotonic() + PROBE_SECONDS)
     waiting: dict[str, Callable[[str], None]] = field(default_factory=dict)
 
@@ -25,17 +27,16 @@ class _Hold:
 class Holds:
     def __init__(self, models: Models) -> None:
         self._models = models
-        # A hold outlives its last waiter, to remember which key they were all refused with.
         self._holds: dict[Model, _Hold] = {}
 
     def add(self, model: Model, agent: str, wake: Callable[[str], None]) -> None:
-        """A new hold knows no key yet, so its turns get one more try, in case the key has just changed."""
-        self._holds.setdefault(model, _Hold(stamp=object())).waiting[agent] = wake
+        self._holds.setdefault(model, _Hold()).waiting[agent] = wake
 
     def release(self, name: str) -> None:
+        """This model has answered."""
         for model, hold in self._holds.items():
             if model.name == name:
-                _wake(hold, len(hold.waiting))
+                hold.stamp = object()
 
     async def run(self) -> None:
         while True:
