@@ -1,6 +1,8 @@
 """Settings, from `PERENNIAL_*` variables and from the dev.json of a running `perennial dev`."""
 
+import fcntl
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -40,14 +42,18 @@ class Settings(BaseSettings):
         return tuple(value.replace(",", " ").split()) if isinstance(value, str) else value
 
     @classmethod
-    def load(cls, **given: Any) -> Self:
-        """Read the variables. With no Kafka among them, use the stack that `perennial dev` runs."""
+    def load(cls, *, use_dev: bool = True, **given: Any) -> Self:
+        """Read the variables. Unless they name another Kafka, a running `perennial dev` fills in the rest."""
         try:
             settings = cls(**given)
-            if settings.kafka or not settings.dev_file.exists():
+            dev, abandoned = _read_dev(settings.dev_file) if use_dev else ({}, False)
+            if abandoned and not settings.kafka:
+                raise PerennialError(
+                    f"The `perennial dev` that wrote {settings.dev_file} is no longer running. Start it again."
+                )
+            if abandoned or settings.kafka not in (None, dev.get("kafka")):
                 return settings
-            dev = json.loads(settings.dev_file.read_bytes())
-            found = {name: dev[name] for name in _SHARED_BY_DEV if dev.get(name)}
+            found = {name: dev[name] for name in SHARED_BY_DEV if dev.get(name)}
             return cls(**found | settings.model_dump(exclude_unset=True))
         except ValidationError as error:
             raise PerennialError(f"A PERENNIAL_* setting is wrong. {explain(error)}") from None
@@ -61,4 +67,21 @@ class Settings(BaseSettings):
         return self.store or str(self.home / "store")
 
 
-_SHARED_BY_DEV = ("kafka", "kafka_properties", "schema_registry", "redis", "store", "topic_prefix")
+SHARED_BY_DEV = ("kafka", "kafka_properties", "schema_registry", "redis", "store", "topic_prefix")
+
+
+def _read_dev(path: Path) -> tuple[dict[str, Any], bool]:
+    """What dev.json says, and whether the process that it names, which keeps it locked, has died."""
+    try:
+        with path.open("rb") as file:
+            dev = dict(json.load(file))
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return dev, False
+            just_replaced = os.fstat(file.fileno()).st_nlink == 0
+            return dev, "pid" in dev and not just_replaced
+    except (ValueError, TypeError):  # Cut short by a power cut.
+        return {}, True
+    except OSError:
+        return {}, False
