@@ -1,0 +1,212 @@
+"""The commands and their options. Each imports its work only when it runs, so that `--help` is quick."""
+
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+AgentId = Annotated[str, Argument(metavar="ID", help="An agent: name, or tenant/name.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Definition = Annotated[
+    str | None, Option(metavar="NAME", help="The definition that a new agent is made from.")
+]
+Timeout = Annotated[
+    float, Option(metavar="SECONDS", min=0, help="How long to wait for an answer. 0 is for ever.")
+]
+
+
+def _run(command: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    from perennial.cli.terminal import show_warnings
+
+    show_warnings()
+    asyncio.run(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("perennial", version("perennial-agents"))
+        raise Exit
+
+
+@app.callback()
+def perennial(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Durable, forkable AI agents on your own Kafka. New here? Run `perennial demo`."""
+
+
+@app.command()
+def demo(
+    model: Annotated[str | None, Option(metavar="NAME", help="The real model to use.")] = None,
+    scripted: Annotated[
+        bool, Option("--scripted", help="Use no real model, even if one is configured.")
+    ] = False,
+) -> None:
+    """Watch an agent survive kill -9, and get forked."""
+    from perennial.cli.demo import demo
+
+    demo(model, scripted)
+
+
+@app.command()
+def dev(
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="Files that define agents.")
+    ] = None,
+    executors: Annotated[int, Option(metavar="N", min=1, max=32, help="How many executors to run.")] = 1,
+    model: Annotated[str | None, Option(metavar="NAME", help="The built-in assistant's model.")] = None,
+) -> None:
+    """Run Kafka, Redis and executors here, reloading on edits.
+
+    With no FILE it serves a built-in assistant.
+    """
+    from perennial.cli.dev import dev
+
+    dev(files or [], executors, model)
+
+
+@app.command()
+def executor(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files that define agents.")],
+) -> None:
+    """Run one executor, until SIGTERM has it hand over."""
+    from perennial.cli.terminal import show_log
+    from perennial.executor.process import run
+    from perennial.settings import Settings
+
+    show_log()
+    run(Settings.load(), files)
+
+
+@app.command()
+def send(
+    agent: AgentId,
+    text: Annotated[str, Argument(metavar="TEXT", help="The message, or - to read it from stdin.")],
+    definition: Definition = None,
+    wait: Annotated[bool, Option("--wait", help="Print the answer, or fail if there is none.")] = False,
+    timeout: Timeout = 600,
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="The message's ID. A repeat is dropped.")
+    ] = None,
+    mode: Annotated[
+        Literal["steer", "follow_up", "note"], Option(help="When the agent takes it in.")
+    ] = "steer",
+    source: Annotated[
+        str | None, Option(metavar="NAME", help="Who it is from, as the model sees it.")
+    ] = None,
+    attach: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Attach a file. Repeat for more.")
+    ] = None,
+    data: Annotated[str | None, Option(metavar="JSON", help="Structured data to go with the text.")] = None,
+    reply_to: Annotated[str | None, Option(metavar="TOPIC", help="A topic for the answer.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a message. The first one to an ID creates the agent."""
+    from perennial.cli.send import read_data, read_text, send
+
+    message = {"id": id, "definition": definition, "mode": mode, "source": source, "reply_to": reply_to}
+    content = {"text": read_text(text), "data": read_data(data), "attachments": attach or ()}
+    _run(send(agent, message | content, wait, timeout or None, as_json))
+
+
+@app.command()
+def chat(agent: AgentId, definition: Definition = None, timeout: Timeout = 600) -> None:
+    """Talk with an agent, and steer it while it works.
+
+    Piped input is sent a line at a time, each after the answer to the last.
+    """
+    from perennial.cli.chat import chat
+
+    _run(chat(agent, definition, timeout or None))
+
+
+@app.command()
+def ls(
+    pattern: Annotated[str, Argument(metavar="PATTERN", help="Only IDs that match, as in 'acme/*'.")] = "*",
+    status: Annotated[
+        Literal["idle", "working", "retrying", "held", "parked"] | None, Option(help="Only this status.")
+    ] = None,
+    definition: Annotated[str | None, Option(metavar="NAME", help="Only this definition.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List agents, with their status, tokens and cost."""
+    from perennial.cli.ls import ls
+
+    _run(ls(pattern, status, definition, as_json))
+
+
+@app.command()
+def log(
+    agent: AgentId,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing events as they happen.")] = False,
+    tail: Annotated[int | None, Option("--tail", "-n", metavar="N", min=0, help="Only the last N.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print an agent's trajectory, one event a line."""
+    from perennial.cli.log import log
+
+    _run(log(agent, follow, tail, as_json))
+
+
+@app.command()
+def prompt(
+    agent: AgentId,
+    at: Annotated[
+        str | None, Option(metavar="EVENT", help="agent@seq, or just seq. By default the last.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what the model sees at an event."""
+    from perennial.cli.prompt import prompt
+
+    _run(prompt(agent, at, as_json))
+
+
+@app.command()
+def fork(
+    origin: Annotated[
+        str, Argument(metavar="EVENT_OR_ID", help="agent@seq, or an agent for its last event.")
+    ],
+    new: Annotated[str, Argument(metavar="NEW_ID", help="An ID that is not in use.")],
+    model: Annotated[str | None, Option(metavar="NAME", help="Another model for the fork.")] = None,
+    continues: Annotated[bool, Option("--continue", help="Call the model at once.")] = False,
+    message: Annotated[str | None, Option(metavar="TEXT", help="A first message, or - for stdin.")] = None,
+) -> None:
+    """Start a new agent from any event. Nothing is copied."""
+    from perennial.cli.fork import fork
+    from perennial.cli.send import read_text
+
+    _run(fork(origin, new, model, continues, message and read_text(message)))
+
+
+@app.command()
+def resume(agent: AgentId) -> None:
+    """Let a parked agent go on."""
+    from perennial.cli.resume import resume
+
+    _run(resume(agent))
+
+
+@app.command()
+def verify(as_json: AsJson = False) -> None:
+    """Audit the log: nothing lost, reordered or run twice."""
+    from perennial.cli.verify import verify
+
+    _run(verify(as_json))
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check settings, servers and agents, and say what to fix."""
+    from perennial.cli.doctor import doctor
+
+    _run(doctor(as_json))

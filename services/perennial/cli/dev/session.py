@@ -1,0 +1,123 @@
+"""One run of `perennial dev`, from checking the files to stopping the servers."""
+
+import shlex
+import shutil
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+
+from perennial.cli.dev.backoff import Backoff
+from perennial.cli.dev.dev_file import DevFile
+from perennial.cli.dev.executors import Executors, announce
+from perennial.cli.dev.worker import Report, Worker
+from perennial.cli.models import HOW_TO_CONFIGURE, real_model, without_proxy
+from perennial.cli.signals import stop_as_on_ctrl_c
+from perennial.cli.terminal import counted, notice, say
+from perennial.core.errors import PerennialError
+from perennial.local.stack import Stack
+from perennial.settings import Settings
+
+_TICK_SECONDS = 0.1
+
+
+def dev(files: list[Path], count: int, model: str | None) -> None:
+    if files and model:
+        raise PerennialError("--model is for the built-in assistant. A file's definitions name their own.")
+    settings, began = Settings.load(use_dev=False), time.monotonic()
+    stop_as_on_ctrl_c()
+    with suppress(KeyboardInterrupt), ExitStack() as undo:
+        env, note = ({}, "") if files else _choose_assistant_model(settings, model, undo)
+        files = files or [Path(__file__).with_name("assistant.py")]
+        watched = [*files, *([settings.models.expanduser()] if settings.models else [])]
+        scratch = _scratch(settings.home, undo)
+        spawn = partial(Worker, scratch, files, env)
+        executors = Executors(count, spawn, [file.resolve() for file in watched])
+        undo.callback(executors.stop)
+        report = executors.load()
+
+        announce("Starting.")
+        redis = settings.redis.get_secret_value() if settings.redis else None
+        stack = undo.enter_context(Stack(settings.home, settings.kafka, redis))
+        dev_file = DevFile(settings, stack)
+        # The stack's lock shows that no other run is under way, so these are what a killed one left.
+        dev_file.remove()
+        for leftover in set(scratch.parent.glob("executors-*")) - {scratch}:
+            shutil.rmtree(leftover, ignore_errors=True)
+        undo.callback(dev_file.remove)
+        undo.callback(executors.stop)  # Again, so that they stop before the servers do.
+        executors.connect(stack.kafka, stack.redis)
+        dev_file.update(executors.pids)
+
+        announce((f"Ready in {time.monotonic() - began:.1f} s.", "bold green"))
+        _welcome(settings, stack, report, count, note)
+        try:
+            _keep_running(stack, executors, dev_file)
+        finally:
+            announce("Stopping. Press Ctrl-C again to hurry.")
+
+
+def _keep_running(stack: Stack, executors: Executors, dev_file: DevFile) -> None:
+    backoff = Backoff()
+    while True:
+        if (
+            dead := [name for name, server in stack.servers.items() if not server.alive]
+        ) and backoff.allows():
+            announce((f"The local {' and '.join(dead)} died. Starting it again.", "yellow"))
+            try:
+                announce((f"The local {' and '.join(stack.revive())} is back.", "green"))
+            except PerennialError as error:
+                announce((str(error), "red"))
+        executors.tend()
+        dev_file.update(executors.pids)
+        time.sleep(_TICK_SECONDS)
+
+
+def _choose_assistant_model(
+    settings: Settings, name: str | None, undo: ExitStack
+) -> tuple[dict[str, str], str]:
+    """The executors' variables, and what to tell the user."""
+    if model := real_model(settings, name):
+        return {"PERENNIAL_DEV_MODEL": model.name}, f"{model.name}, a real model. --model chooses another."
+    from perennial.cli.dev.script import script
+    from perennial.testing import ScriptedModel, ScriptedServer
+
+    server = undo.enter_context(ScriptedServer(ScriptedModel(script, record=False)))
+    env = {"PERENNIAL_DEV_MODEL": "scripted", "OPENAI_BASE_URL": server.url, **without_proxy()}
+    return env, f"scripted. {HOW_TO_CONFIGURE}"
+
+
+def _scratch(home: Path, undo: ExitStack) -> Path:
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        folder = Path(mkdtemp(prefix="executors-", dir=home)).absolute()
+    except OSError as error:
+        raise PerennialError(
+            f"Cannot keep state in {home}: {error.strerror}. Set PERENNIAL_HOME to another folder."
+        ) from None
+    undo.callback(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _welcome(settings: Settings, stack: Stack, report: Report, count: int, model: str) -> None:
+    facts = {
+        "Serving": f"{', '.join(report.definitions)}, on {counted(count, 'executor')}",
+        "Model": model,
+        "Kafka": f"{stack.kafka}, with the inbox topic {settings.topic_prefix}.inbox",
+        "Redis": "the one in PERENNIAL_REDIS" if settings.redis else stack.redis,
+        "State": str(settings.home),
+    }
+    say()
+    for name, fact in facts.items():
+        if fact:
+            say((f"  {name:<8} ", "dim"), fact)
+    for warning in report.warnings:
+        notice(f"\n{warning} Its agents will be held.")
+    tenant, slash, definition = report.definitions[0].rpartition("/")
+    agent = f"{tenant}{slash}first"
+    say("\nIn another terminal, try:")
+    if "home" in settings.model_fields_set:
+        say((f"  export PERENNIAL_HOME={shlex.quote(str(settings.home.absolute()))}", "cyan"))
+    say((f'  perennial send {agent} "Hello" --definition {definition} --wait', "cyan"))
+    say((f"  perennial chat {agent}\n  perennial log {agent}\n", "cyan"))

@@ -1,0 +1,100 @@
+"""Checks of Kafka: the connection, the topics, the executors' group and the dead letters."""
+
+from functools import partial
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from confluent_kafka.admin import AdminClient
+
+from perennial.cli.doctor.finding import Finding
+from perennial.cli.terminal import counted, one_line
+from perennial.core.errors import Unavailable
+from perennial.core.messages import DeadLetter
+from perennial.log.codec import Undecodable
+from perennial.log.config import kafka_config
+from perennial.log.kafka import Kafka
+from perennial.log.topics import TIMEOUT, Admin, Topics
+from perennial.settings import Settings
+from perennial.tasks import in_thread
+
+ADVICE = "Check PERENNIAL_KAFKA, and the TLS and SASL settings in PERENNIAL_KAFKA_PROPERTIES or PERENNIAL_RDKAFKA_*."
+_LATEST = 3
+_LONG_BACKLOG = 1000
+
+
+async def reachable(settings: Settings) -> Finding:
+    for role in "producer", "consumer":
+        kafka_config(settings, role)
+    await in_thread(partial(Admin(settings).ends, Topics.named(settings.topic_prefix).control))
+    return Finding("ok", f"{settings.kafka} answers.")
+
+
+async def topics(kafka: Kafka) -> Finding:
+    names = kafka.topics
+    for topic in names.dead_letter, names.replies:
+        if not await kafka.ends(topic):
+            raise Unavailable(f"Kafka has no topic {topic} that we may use.")
+    # With no topic missing this creates nothing, and checks their settings as a starting executor would.
+    await in_thread(partial(kafka.admin.open, create=True))
+    return Finding(
+        "ok", f"{counted(names.partitions, 'partition')}, and {names.trajectory} keeps every event."
+    )
+
+
+async def executors(settings: Settings, kafka: Kafka) -> Finding:
+    inbox = kafka.topics.inbox
+    group, members, positions = await in_thread(partial(_group, settings, inbox))
+    lag = 0
+    for partition, end in (await kafka.ends(inbox)).items():
+        lag += end - max(positions.get(partition, 0), await kafka.start(inbox, partition))
+    text = f"{members} in the group {group}, with {counted(lag, 'message')} unread in the inbox."
+    if not members:
+        return Finding("failed", text, "Start one with `perennial executor FILE`, or `perennial dev`.")
+    if lag > _LONG_BACKLOG:
+        return Finding("warning", text, "If that keeps growing, read the executors' logs, or add executors.")
+    return Finding("ok", text)
+
+
+async def dead_letters(kafka: Kafka) -> Finding:
+    topic, count = kafka.topics.dead_letter, 0
+    latest: list[tuple[int, str]] = []
+    for partition, end in (await kafka.ends(topic)).items():
+        start = await kafka.start(topic, partition)
+        count += end - start
+        async for records in kafka.read(topic, partition, max(start, end - _LATEST), end):
+            latest += [
+                (record.timestamp()[1], await _reason(kafka, record.value() or b"")) for record in records
+            ]
+    if not count:
+        return Finding("ok", "None.")
+    reasons = [reason for _, reason in sorted(latest, key=lambda each: each[0])[-_LATEST:]]
+    text = "\n".join([f"{count:,} in {topic}. The latest:", *reasons])
+    return Finding("warning", text, "Fix their producer, and send them again. That topic has their bytes.")
+
+
+async def _reason(kafka: Kafka, raw: bytes) -> str:
+    try:
+        letter = await kafka.codec.decode(DeadLetter, raw)
+    except Undecodable as error:
+        return f"A record that Perennial did not write. {error}"
+    return f"Partition {letter.partition}, offset {letter.offset}: {one_line(letter.reason, 300)}"
+
+
+def _group(settings: Settings, inbox: str) -> tuple[str, int, dict[int, int]]:
+    """Its name, how many members it has, and the offsets that they last reported."""
+    group, admin = (
+        kafka_config(settings, "consumer")["group.id"],
+        AdminClient(kafka_config(settings, "admin")),
+    )
+    try:
+        described = admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group].result()
+        offsets = admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=TIMEOUT
+        )
+        committed = offsets[group].result().topic_partitions
+    except KafkaException as error:
+        raise Unavailable(f"Cannot describe the group {group}: {error.args[0].str()}") from None
+    return (
+        group,
+        len(described.members),
+        {each.partition: each.offset for each in committed if each.topic == inbox},
+    )

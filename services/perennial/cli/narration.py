@@ -1,0 +1,89 @@
+"""Events in words."""
+
+from perennial.cli.terminal import Part, counted, one_line
+from perennial.core import events as e
+
+
+def describe(event: e.Event) -> list[Part]:
+    """The event's type and what it holds, for one line."""
+    return [(f"{event.type:<18} ", _style(event.body)), detail(event)]
+
+
+def detail(event: e.Event) -> str:
+    match body := event.body:
+        case e.MessageReceived():
+            mode = f"({body.mode}) " if body.mode != "steer" else ""
+            source = f"{one_line(body.source, 40)}: " if body.source else ""
+            return f"{mode}{source}{one_line(body.text)}{_attached(body.attachments)}"
+        case e.MessagesAdmitted():
+            return ", ".join(f"{count} {mode}" for mode, count in body if count)
+        case e.DefinitionChanged():
+            return f"{body.name} {body.digest[:8]}, with {counted(len(body.tools), 'tool')}"
+        case e.ModelChanged():
+            return body.model or "the definition's own"
+        case e.ModelCalled():
+            return body.profile.name + _attempt(body)
+        case e.ModelAnswered():
+            said = [one_line(body.text), *map(describe_call, body.calls)]
+            return one_line(" ".join(said), 300) + _usage(event.usage)
+        case e.ModelFailed():
+            return f"{body.failure}: {one_line(body.error, 500)}"
+        case e.ToolStarted():
+            how = ", reconciling" * body.reconciling + ", isolated" * body.isolated
+            return body.name + _attempt(body) + how
+        case e.ToolFinished():
+            size = f" [{body.full.size:,} bytes]" if body.full else ""
+            return f"{body.status}: {one_line(body.text)}{size}{_attached(body.attachments)}"
+        case e.ReplyStarted():
+            return body.step + _attempt(body)
+        case e.ReplyFinished():
+            return one_line("; ".join([f"{len(body.sent)} sent", *body.refused]), 500)
+        case e.StepInterrupted():
+            return f"{body.step}: {one_line(body.reason)}"
+        case e.StepHandedOver():
+            return f"{body.step} goes on in the old executor"
+        case e.TurnEnded():
+            return f"{body.status}: {one_line(body.text)}"
+        case e.Held() | e.Parked() | e.Unreadable():
+            return one_line(body.reason, 500)
+        case e.Resumed():
+            return ""
+        case e.Forked():
+            return f"from {event.parent}" + (f", on {body.model}" if body.model else "")
+
+
+def describe_call(call: e.ToolCall) -> str:
+    return f"{one_line(call.name, 64)}({one_line(call.arguments, 120)})"
+
+
+def is_trouble(body: e.Body) -> bool:
+    if isinstance(body, e.ToolFinished | e.TurnEnded):
+        return body.status not in ("ok", "answered")
+    return isinstance(body, e.ModelFailed | e.StepInterrupted | e.Held | e.Parked | e.Unreadable)
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 else f"${usd:.4f}"
+
+
+def _style(body: e.Body) -> str:
+    if is_trouble(body):
+        return "red"
+    if isinstance(body, e.MessageReceived | e.TurnEnded | e.Forked):
+        return "bold green"
+    return {"model": "magenta", "tool": "cyan"}.get(body.type.partition("_")[0], "dim")
+
+
+def _attempt(body: e.StepEvent) -> str:
+    return f", attempt {body.attempt}" if body.attempt > 1 else ""
+
+
+def _attached(attachments: tuple[e.Attachment, ...]) -> str:
+    return "".join(f" [{one_line(each.name or each.media_type, 40)}]" for each in attachments)
+
+
+def _usage(usage: e.Usage | None) -> str:
+    if not usage:
+        return ""
+    cost = f", {dollars(usage.usd)}" if usage.usd else ""
+    return f" [{'~' * usage.estimated}{usage.input_tokens:,} in, {usage.output_tokens:,} out{cost}]"

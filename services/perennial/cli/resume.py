@@ -1,0 +1,23 @@
+"""`perennial resume`."""
+
+import asyncio
+
+from perennial.cli.terminal import say
+from perennial.client import Client
+from perennial.core.errors import Unavailable
+
+_WAIT_SECONDS = 30
+
+
+async def resume(agent: str) -> None:
+    async with Client() as client:
+        await client.resume(agent)
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                while (await client.agent(agent)).status == "parked":
+                    await asyncio.sleep(0.05)
+        except TimeoutError:
+            raise Unavailable(
+                f"No executor resumed {agent} within {_WAIT_SECONDS} s. The next one to run will."
+            ) from None
+    say(f"{agent} is no longer parked.")

@@ -1,0 +1,77 @@
+"""`perennial send`."""
+
+import asyncio
+import json
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from perennial.cli.terminal import notice, say_json, write
+from perennial.client import Client
+from perennial.core.errors import PerennialError, Unavailable
+from perennial.history.reader import NotFound
+from perennial.log.config import MAX_MESSAGE_BYTES
+from perennial.tasks import first_of
+
+_UNTAKEN_SECONDS = 3
+
+
+async def send(agent: str, message: dict[str, Any], wait: bool, timeout: float | None, as_json: bool) -> None:
+    if wait and message["mode"] == "note":
+        raise PerennialError("A note does not wake the agent, so there is no answer to --wait for.")
+    async with Client() as client:
+        sent = {"agent": agent, "id": await client.send(agent, **message)}
+
+        async def answer() -> None:
+            sent["answer"] = await client.answer(agent, sent["id"], timeout=timeout)
+
+        if wait:
+            await first_of(answer(), _report_delays(client, agent))
+    if as_json:
+        say_json(sent)
+    else:
+        write(sent.get("answer", sent["id"]))
+
+
+def read_text(text: str) -> str:
+    if text != "-":
+        return text
+    if len(raw := sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)) > MAX_MESSAGE_BYTES:
+        raise PerennialError(
+            f"The input is larger than a message can be, which is {MAX_MESSAGE_BYTES:,} bytes."
+        )
+    if not (text := decode(raw)):
+        raise PerennialError("There is no text on stdin, so nothing was sent.")
+    return text
+
+
+def decode(raw: bytes) -> str:
+    return raw.decode("utf-8-sig", "backslashreplace").rstrip("\r\n")
+
+
+def read_data(data: str | None) -> Any:
+    try:
+        return None if data is None else json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise PerennialError(f"--data must be JSON: {error}.") from None
+
+
+async def why_delayed(client: Client, agent: str, waited: float) -> str:
+    """Why a message that was sent `waited` seconds ago has no answer yet, if it is not just work."""
+    with suppress(Unavailable):
+        with suppress(NotFound):
+            summary = await client.agent(agent)
+            if summary.status != "idle":
+                return summary.reason and f"{agent} is {summary.status}. {summary.reason}"
+        if waited > _UNTAKEN_SECONDS:
+            return "Kafka has the message, but no executor has taken it yet. Is one running?"
+    return ""
+
+
+async def _report_delays(client: Client, agent: str) -> None:
+    began, last = time.monotonic(), ""
+    while True:
+        await asyncio.sleep(0.25)
+        if (reason := await why_delayed(client, agent, time.monotonic() - began)) and reason != last:
+            notice(last := reason)

@@ -1,0 +1,77 @@
+"""All output passes through here, so that text from users, tools and models stays text."""
+
+import json
+import logging
+import re
+
+from rich.console import Console
+from rich.text import Text
+
+# Control characters but tab and newline, those that reorder or break a line, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+Part = str | tuple[str, str]
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return " ".join(text[:limit].split()) + ("…" if len(text) > limit else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def styled(*parts: Part) -> Text:
+    """Each part is text, or text and its style."""
+    return Text.assemble(
+        *(safe(part) if isinstance(part, str) else (safe(part[0]), part[1]) for part in parts)
+    )
+
+
+def say(*parts: Part) -> None:
+    out.print(styled(*parts))
+
+
+def write(text: str, end: str = "\n") -> None:
+    """As `say`, for text that must keep its tabs and spaces."""
+    print(safe(text), end=end, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def notice(text: str) -> None:
+    err.print(styled((text, "yellow")))
+
+
+def complain(text: str) -> None:
+    err.print(styled(("error: ", "bold red"), text))
+
+
+def show_log(
+    level: int = logging.INFO, format: str = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+) -> None:
+    """For a service: our records from `level` up, and other libraries' warnings, on stderr."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_SafeFormatter(format))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("perennial").setLevel(level)
+
+
+def show_warnings() -> None:
+    """For a command. What librdkafka would log, the error that ends the command says once."""
+    show_log(logging.WARNING, "%(message)s")
+    logging.getLogger("perennial.kafka").disabled = True
+
+
+class _SafeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(super().format(record))
