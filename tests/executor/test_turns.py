@@ -316,7 +316,8 @@ async def test_a_follower_gets_the_words_before_the_answer_is_complete(deploymen
             if isinstance(item, Words):
                 heard.set()
             elif item.type == "turn_ended":
-                return seen
+                break
+        return seen
 
     await deployment.executor(Agent("a", model="m"), model=Halting("Hello"))
     await deployment.client.send("ada", "a note", mode="note")

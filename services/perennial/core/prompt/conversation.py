@@ -13,6 +13,7 @@ from perennial.core.events import (
     MessagesAdmitted,
     ModelAnswered,
     ModelCalled,
+    ModelFailed,
     Profile,
     ToolFinished,
     ToolStarted,
@@ -22,6 +23,7 @@ from perennial.core.mailbox import Mailbox
 from perennial.core.prompt.draft import Draft
 from perennial.core.prompt.entries import Answer, Author, Content, Entry
 from perennial.core.prompt.messages import CARRY_ON, message_content
+from perennial.core.prompt.refused_images import without_doubtful_images
 from perennial.core.prompt.rounds import Round, result_content
 
 _DRAFTS = 3  # A model and its fallbacks.
@@ -40,6 +42,8 @@ class Conversation:
         self._entries: list[Entry] = []
         self._round: Round | None = None
         self._calls = 0
+        self._accepted = 0  # How many entries a model has answered.
+        self._refused = False
         self._author: Author | None = None
         self._images: dict[str, Blob] = {}
         self._drafts: list[Draft] = []
@@ -83,6 +87,7 @@ class Conversation:
 
     def _answered(self, event: Event, answer: ModelAnswered) -> None:
         self._settle()
+        self._accepted, self._refused = len(self._entries), False
         self._round = Round(answer, self._author, self._calls)
         self._calls += len(answer.calls)
         self.size += _OVERHEAD + len(answer.text) + 2 * len(answer.echo or "")
@@ -101,8 +106,16 @@ class Conversation:
             if not self._round.outstanding:
                 self._close_round()
 
+    def _failed(self, event: Event, failed: ModelFailed) -> None:
+        self._refused |= failed.failure == "rejected"
+
     def _ended(self, event: Event, _: TurnEnded) -> None:
         self._close_round()
+        if self._refused:
+            self._entries = [
+                without_doubtful_images(e, at < self._accepted) for at, e in enumerate(self._entries)
+            ]
+            self._drafts, self._refused = [], False
 
     def _forked(self, event: Event, _: Forked) -> None:
         self._close_round()
@@ -159,6 +172,7 @@ _RULES: dict[type, Callable[[Conversation, Event, Any], None]] = {
     MessagesAdmitted: Conversation._admitted,
     ModelCalled: Conversation._called,
     ModelAnswered: Conversation._answered,
+    ModelFailed: Conversation._failed,
     ToolStarted: Conversation._started,
     ToolFinished: Conversation._finished,
     TurnEnded: Conversation._ended,
