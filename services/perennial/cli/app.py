@@ -59,9 +59,7 @@ def demo(
 
 @app.command()
 def dev(
-    files: Annotated[
-        list[Path] | None, Argument(metavar="FILE...", help="Files that define agents.")
-    ] = None,
+    files: Annotated[list[Path] | None, Argument(metavar="FILE...", help="Files that define agents.")] = None,
     executors: Annotated[int, Option(metavar="N", min=1, max=32, help="How many executors to run.")] = 1,
     model: Annotated[str | None, Option(metavar="NAME", help="The built-in assistant's model.")] = None,
 ) -> None:

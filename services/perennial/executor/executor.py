@@ -55,9 +55,8 @@ class Executor:
             journal = Journal(settings, kafka.topics.trajectory)
             stack.push_async_callback(journal.close)
             encode = await kafka.encoder(Event, kafka.topics.trajectory)
-            await kafka.encoder(
-                Command, kafka.topics.commands
-            )  # A hand-over must not depend on the registry.
+            # Now, because a hand-over must not depend on the registry.
+            await kafka.encoder(Command, kafka.topics.commands)
 
             history = History(kafka.topics, kafka.codec, redis, store, repairs=True)
             live, holds = Live(redis, history.namespace), Holds(models)

@@ -7,12 +7,14 @@ the position never passes a record that is not dealt with.
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import Message
 
 from perennial import crashpoints
+from perennial.core.errors import Unavailable
 from perennial.core.events import Attachment, MessageReceived
 from perennial.core.ids import check_agent, tenant_of
 from perennial.core.messages import InboxMessage, Reply
@@ -23,26 +25,38 @@ from perennial.executor.dead_letters import dead_letter
 from perennial.executor.term import Term
 from perennial.log.codec import Undecodable, is_framed
 from perennial.log.cursor import INBOX, Positions
-from perennial.log.inbox import ORIGIN, check_message, headers_of, origin_of, read_fields
+from perennial.log.inbox import ORIGIN, Origin, check_message, headers_of, read_fields, return_address
+from perennial.log.schemas import SINGLE_OBJECT
 from perennial.log.sender import Refused
 from perennial.log.tail import Feed
 from perennial.tasks import now_ms, patiently, together
 
 BATCH = 500
+# The partition waits this long for the reply to a refused message. The dead letter is the sure record.
+_REPLY_SECONDS = 2
+
+Job = Coroutine[Any, Any, None]
 
 
 @dataclass(slots=True)
 class _Letter:
     record: Message
     read: Positions
+    origin: Origin
     agent: str = ""
     body: MessageReceived | None = None
+
+    @property
+    def name(self) -> str:
+        """The ID of a message that was sent without one."""
+        return f"inbox:{self.origin.partition}:{self.origin.offset}"
 
 
 class Intake:
     def __init__(self, term: Term) -> None:
         self._term, self._services, self._kafka = term, term.services, term.services.kafka
         self._positions = dict(term.writer.cursor.positions)
+        self._known_schemas: set[bytes] = set()
 
     async def run(self) -> None:
         term, kafka = self._term, self._kafka
@@ -50,7 +64,8 @@ class Intake:
             while True:
                 await term.ready_for_more()
                 letters = [
-                    _Letter(record, {INBOX: (record.offset() or 0) + 1}) for record in await feed.take(BATCH)
+                    _Letter(record, {INBOX: (record.offset() or 0) + 1}, _here(record))
+                    for record in await feed.take(BATCH)
                 ]
                 if slow := [job for letter in letters if (job := await self._open(letter))]:
                     await together(slow)
@@ -73,17 +88,30 @@ class Intake:
         for resident in roused.values():
             term.rouse(resident)
 
-    async def _open(self, letter: _Letter) -> Coroutine[Any, Any, None] | None:
+    async def _open(self, letter: _Letter) -> Job | None:
         """Do what is quick, and return what is left to do."""
-        record, fields = letter.record, None
         try:
-            letter.agent = _agent_of(record)
-            if (partition := self._kafka.topics.partition_of(letter.agent)) != self._term.partition:
-                return self._forwarded(record, self._forward(record, partition))
-            name, is_new = self._origin(letter)
-            if not is_new:
-                return None
-            raw = record.value()
+            letter.agent = _agent_of(letter.record)
+        except Undecodable as error:
+            return self._refuse_key(letter, str(error))
+        if (partition := self._kafka.topics.partition_of(letter.agent)) != self._term.partition:
+            return self._forwarded(letter, self._forward(letter, partition))
+        if self._is_repeated_forward(letter):
+            return None
+        if (schema := _schema_of(letter.record)) and schema not in self._known_schemas:
+            return self._read_with_look_up(letter)
+        return await self._read(letter)
+
+    async def _read_with_look_up(self, letter: _Letter) -> None:
+        """Beside the rest of its batch, so that a flood of unknown schemas shares one look-up."""
+        if job := await self._read(letter):
+            await job
+        if letter.body:
+            self._known_schemas.add(_schema_of(letter.record))
+
+    async def _read(self, letter: _Letter) -> Job | None:
+        raw, fields = letter.record.value(), None
+        try:
             fields = await patiently(lambda: read_fields(self._kafka.codec, raw))
             message = check_message(fields, from_json=not is_framed(raw or b""))
             if message.deliver_at and message.deliver_at > now_ms():
@@ -93,11 +121,11 @@ class Intake:
         except Undecodable as error:
             return self._refuse(letter, str(error), fields)
         body = MessageReceived(
-            id=message.id or name,
+            id=message.id or letter.name,
             text=message.text,
             mode=message.mode,
             source=message.source,
-            sent_at=_sent_at(message, record),
+            sent_at=letter.origin.time if message.sent_at is None else message.sent_at,
             definition=message.definition,
             reply_to=message.reply_to,
             data=message.data,
@@ -107,30 +135,29 @@ class Intake:
         letter.body = body
         return None
 
-    def _origin(self, letter: _Letter) -> tuple[str, bool]:
-        """A name for where the record was first written, and whether it is here for the first time."""
-        if not (origin := origin_of(letter.record)):
-            return f"inbox:{self._term.partition}:{letter.record.offset()}", True
-        # A crash can repeat a forward, but never reorders one partition's forwards.
-        partition, offset = origin
-        position = f"forwards{partition % self._kafka.topics.partitions}"
-        if is_new := offset >= self._positions.get(position, 0):
-            self._positions[position] = letter.read[position] = offset + 1
-        return f"inbox:{partition}:{offset}", is_new
+    def _is_repeated_forward(self, letter: _Letter) -> bool:
+        """A crash can repeat a forward, but never reorders one partition's forwards."""
+        topics = self._kafka.topics
+        if not (origin := Origin.read(letter.record, topics.identity)):
+            return False
+        letter.origin, position = origin, f"forwards{origin.partition % topics.partitions}"
+        if origin.offset < self._positions.get(position, 0):
+            return True
+        self._positions[position] = letter.read[position] = origin.offset + 1
+        return False
 
-    def _forward(self, record: Message, partition: int) -> asyncio.Future[None]:
+    def _forward(self, letter: _Letter, partition: int) -> asyncio.Future[None]:
+        record, topics = letter.record, self._kafka.topics
         headers = [header for header in headers_of(record) if header[0] != ORIGIN]
-        headers.append((ORIGIN, f"{record.partition()}:{record.offset()}".encode()))
-        inbox, sent_at = self._kafka.topics.inbox, max(record.timestamp()[1], 0)
-        return self._kafka.sender.send(inbox, record.key(), record.value(), partition, headers, sent_at)
+        headers.append(letter.origin.header(topics.identity))
+        return self._kafka.sender.send(topics.inbox, record.key(), record.value(), partition, headers)
 
-    async def _forwarded(self, record: Message, sent: asyncio.Future[None]) -> None:
+    async def _forwarded(self, letter: _Letter, sent: asyncio.Future[None]) -> None:
         try:
             await sent
         except Refused as error:
-            await dead_letter(
-                self._services, record, f"It was on the wrong partition, and could not be forwarded. {error}"
-            )
+            reason = f"It was on the wrong partition, and could not be forwarded. {error}"
+            await dead_letter(self._services, letter.record, reason)
         crashpoints.reach("forwarded")
 
     async def _upload(self, letter: _Letter, message: InboxMessage, body: MessageReceived) -> None:
@@ -146,15 +173,21 @@ class Intake:
         ]
         letter.body = body.model_copy(update={"text": text, "full": full, "attachments": tuple(attachments)})
 
+    async def _refuse_key(self, letter: _Letter, reason: str) -> None:
+        fields = None
+        with suppress(Undecodable, Unavailable):
+            fields = await read_fields(self._kafka.codec, letter.record.value())
+        await self._refuse(letter, reason, fields)
+
     async def _refuse(self, letter: _Letter, reason: str, fields: object) -> None:
         await dead_letter(self._services, letter.record, reason)
-        given = fields if isinstance(fields, dict) else {}
-        topic, message_id = given.get("reply_to"), given.get("id")
-        if isinstance(topic, str) and isinstance(message_id, str) and len(topic) + len(message_id) < 1000:
+        topic, message_id = return_address(fields)
+        if topic:
             reply = Reply(
-                message_id=clean(message_id), agent=letter.agent, status="failed", text=clean(reason)
+                message_id=message_id or letter.name, agent=letter.agent, status="failed", text=clean(reason)
             )
-            await self._services.replies.send(clean(topic), reply)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._services.replies.send(topic, reply), _REPLY_SECONDS)
 
 
 def _agent_of(record: Message) -> str:
@@ -166,8 +199,13 @@ def _agent_of(record: Message) -> str:
         raise Undecodable(f"The key is wrong: {error}") from None
 
 
-def _sent_at(message: InboxMessage, record: Message) -> int:
-    if message.sent_at is not None:
-        return message.sent_at
-    stamped = record.timestamp()[1]
-    return stamped if 0 < stamped < now_ms() + 86_400_000 else now_ms()
+def _here(record: Message) -> Origin:
+    stamped, now = record.timestamp()[1], now_ms()
+    time = stamped if 0 < stamped < now + 86_400_000 else now
+    return Origin(record.partition() or 0, record.offset() or 0, time)
+
+
+def _schema_of(record: Message) -> bytes:
+    """The bytes by which an Avro value names its schema. JSON has none."""
+    raw = record.value() or b""
+    return raw[: 10 if raw.startswith(SINGLE_OBJECT) else 5] if is_framed(raw) else b""

@@ -2,21 +2,42 @@
 
 import base64
 import json
+import math
 import re
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import Message
 
 from perennial.core.ids import check_agent
-from perennial.core.messages import InboxAttachment, InboxMessage
+from perennial.core.messages import MAX_DATA, InboxAttachment, InboxMessage
 from perennial.core.text import clean, shorten
 from perennial.log.codec import Codec, Undecodable, build, is_framed
 from perennial.log.config import MAX_MESSAGE_BYTES
 
 MAX_NESTING = 64
-# The header by which a forwarded record names the partition and offset that it came from.
+_ENOUGH_TO_REFUSE = 21  # Attachments. Looking at millions would only delay the refusal.
 ORIGIN = "perennial.origin"
+
+
+class Origin(NamedTuple):
+    """Where a forwarded record was first written, and when. Its ORIGIN header says so."""
+
+    partition: int
+    offset: int
+    time: int
+
+    def header(self, deployment: str) -> tuple[str, bytes]:
+        return ORIGIN, f"{self.partition}:{self.offset}:{self.time}:{deployment}".encode()
+
+    @classmethod
+    def read(cls, record: Message, deployment: str | None) -> "Origin | None":
+        """A header that was copied from another deployment is ignored: its offsets would hide our forwards."""
+        header = dict(headers_of(record)).get(ORIGIN)
+        found = header and re.fullmatch(rb"(\d{1,9}):(\d{1,18}):(\d{1,14}):(.*)", header)
+        if not found or (deployment is not None and found[4] != deployment.encode()):
+            return None
+        return cls(int(found[1]), int(found[2]), int(found[3]))
 
 
 def headers_of(record: Message) -> list[tuple[str, bytes | None]]:
@@ -26,10 +47,9 @@ def headers_of(record: Message) -> list[tuple[str, bytes | None]]:
         return []
 
 
-def origin_of(record: Message) -> tuple[int, int] | None:
-    header = dict(headers_of(record)).get(ORIGIN)
-    found = re.fullmatch(rb"(\d{1,9}):(\d{1,18})", header) if header else None
-    return (int(found[1]), int(found[2])) if found else None
+def origin_of(record: Message, deployment: str | None = None) -> tuple[int, int] | None:
+    origin = Origin.read(record, deployment)
+    return origin[:2] if origin else None
 
 
 async def read_fields(codec: Codec, raw: bytes | None) -> Any:
@@ -40,15 +60,16 @@ async def read_fields(codec: Codec, raw: bytes | None) -> Any:
         raise Undecodable(f"The value has {len(raw):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}.")
     if is_framed(raw):
         return await codec.datum(raw)
-    return _parse_json(
-        raw.decode("utf-8-sig", errors="surrogateescape"), "The value is neither framed Avro nor JSON"
-    )
+    # Windows PowerShell writes UTF-16. A byte that is not UTF-8 stays, for `clean` to spell out.
+    encoding = json.detect_encoding(raw)
+    text = raw.decode(encoding, errors="surrogateescape" if encoding.startswith("utf-8") else "replace")
+    return _parse_json(text, "The value is neither framed Avro nor JSON")
 
 
 def check_message(fields: Any, from_json: bool) -> InboxMessage:
     if not isinstance(fields, dict):
         raise Undecodable('The JSON must be an object, such as {"text": "hello"}.')
-    message = build(InboxMessage, _cleaned(_from_json(fields) if from_json else fields))
+    message = build(InboxMessage, _from_json(fields) if from_json else _from_avro(fields))
     if message.data is not None:
         _check_nesting(_parse_json(message.data, "`data` is not JSON"))
     if message.definition is not None:
@@ -66,13 +87,48 @@ def check_message(fields: Any, from_json: bool) -> InboxMessage:
     return message
 
 
+def return_address(fields: Any) -> tuple[str | None, str | None]:
+    """The `reply_to` and `id` of a message that was refused, as far as they can be made out."""
+    given = {name.lower(): value for name, value in fields.items()} if isinstance(fields, dict) else {}
+    topic, message_id = (
+        clean(str(value)) if type(value) in (str, int) and len(str(value)) <= 1000 else None
+        for value in (given.get("reply_to"), given.get("id"))
+    )
+    return topic, message_id
+
+
 def _parse_json(text: str, problem: str) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)
     except RecursionError:
         raise Undecodable(f"The JSON is nested more than {MAX_NESTING} deep.") from None
     except ValueError as error:
         raise Undecodable(f"{problem} ({shorten(str(error), 200)}).") from None
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{shorten(number, 30)} is not a finite number")
+    return value
+
+
+def _from_avro(given: dict[str, Any]) -> dict[str, Any]:
+    """A producer's own schema may make any field nullable, or give text as bytes."""
+    fields = _text_cleaned(given, binary="")
+    if isinstance(attachments := fields.get("attachments"), list):
+        fields["attachments"] = [
+            _text_cleaned(each, binary="data") if isinstance(each, dict) else each
+            for each in attachments[:_ENOUGH_TO_REFUSE]
+        ]
+    return fields
+
+
+def _text_cleaned(given: dict[str, Any], binary: str) -> dict[str, Any]:
+    return {
+        name: clean(value) if isinstance(value, str | bytes) and name != binary else value
+        for name, value in given.items()
+        if value is not None
+    }
 
 
 def _from_json(given: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +136,7 @@ def _from_json(given: dict[str, Any]) -> dict[str, Any]:
     _check_nesting(given)
     fields = _known(given, InboxMessage, "A message")
     if "data" in fields:
-        fields["data"] = json.dumps(fields["data"], ensure_ascii=False)
+        fields["data"] = _json_text(fields["data"])
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
     if isinstance(mode := fields.get("mode"), str):
@@ -90,9 +146,15 @@ def _from_json(given: dict[str, Any]) -> dict[str, Any]:
             fields[name] = _instant(name, fields[name])
     if isinstance(attachments := fields.get("attachments"), list):
         fields["attachments"] = [
-            _attachment(each) if isinstance(each, dict) else each for each in attachments[:100]
+            _attachment(each) if isinstance(each, dict) else each for each in attachments[:_ENOUGH_TO_REFUSE]
         ]
-    return fields
+    return _from_avro(fields)
+
+
+def _json_text(value: Any) -> str:
+    # `clean` would spell a stray byte as \xff, which is no escape in JSON until its backslash is doubled.
+    text = json.dumps(value, ensure_ascii=False)[: MAX_DATA + 1]
+    return re.sub("[\ud800-\udfff]", lambda found: "\\" + clean(found[0]), text)
 
 
 def _known(given: dict[str, Any], kind: type[InboxMessage | InboxAttachment], what: str) -> dict[str, Any]:
@@ -135,11 +197,3 @@ def _check_nesting(value: object) -> None:
         if not (level := [inner for container in containers for inner in container]):
             return
     raise Undecodable(f"The JSON is nested more than {MAX_NESTING} deep.")
-
-
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _cleaned(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(inner) for inner in value]
-    return clean(value) if isinstance(value, str) else value

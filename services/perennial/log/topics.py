@@ -8,12 +8,18 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPa
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from perennial.core.errors import PerennialError, Unavailable
-from perennial.log.config import MAX_MESSAGE_BYTES, kafka_config
+from perennial.log.config import MAX_MESSAGE_BYTES, check_given, kafka_config
 from perennial.settings import Settings
 
 TIMEOUT = 10
 _MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 24 * 3600 * 1000)}
 _FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_INBOX = {
+    "max.message.bytes": str(MAX_MESSAGE_BYTES + (64 << 10)),
+    # Retention goes by timestamps, so a producer's wrong clock could have its message deleted unread.
+    "message.timestamp.type": "LogAppendTime",
+}
+_BATCH_BYTES = 1_000_000  # The largest that we write to any other topic.
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,10 @@ class Admin:
         self._settings = settings
         self._names = Topics.named(settings.topic_prefix)
         self._complaint = ""
-        config: dict[str, Any] = kafka_config(settings, "admin") | {"error_cb": self._on_error}
-        try:
-            self._client = AdminClient(config)
-        except KafkaException as error:
-            raise PerennialError(f"A Kafka setting is wrong: {error.args[0].str()}") from None
+        check_given(settings)
+        config = kafka_config(settings, "admin")
+        config["error_cb"] = self._on_error
+        self._client = AdminClient(config)
 
     def open(self, create: bool) -> Topics:
         """Check that the topics are fit for use. With `create`, first make those that are missing."""
@@ -67,7 +72,7 @@ class Admin:
             self._create_missing()
         partitions = self.check_partitions()
         if create:
-            self._check_durability()
+            self._check_configs()
         described = self._result(
             self._client.describe_topics(TopicCollection([names.trajectory]))[names.trajectory]
         )
@@ -117,7 +122,7 @@ class Admin:
         existing = [metadata.topics.get(name) for name in (names.trajectory, names.inbox, names.commands)]
         partitions = next((len(topic.partitions) for topic in existing if topic), self._settings.partitions)
         wanted = {
-            names.inbox: (partitions, _MONTH | {"max.message.bytes": str(MAX_MESSAGE_BYTES + (64 << 10))}),
+            names.inbox: (partitions, _MONTH | _INBOX),
             names.trajectory: (partitions, _FOREVER),
             names.commands: (partitions, _MONTH),
             names.control: (1, {"cleanup.policy": "compact"}),
@@ -126,10 +131,11 @@ class Admin:
         }
         replicas = min(len(metadata.brokers), 3)
         safety = {"min.insync.replicas": str(min(replicas, 2)), "unclean.leader.election.enable": "false"}
+        safety["max.message.bytes"] = str((1 << 20) + 12)  # A stock broker's, whatever this one's default.
         if replicas == 1:
             safety["flush.messages"] = "1"
         missing = [
-            NewTopic(name, count, replicas, config=config | safety)
+            NewTopic(name, count, replicas, config=safety | config)
             for name, (count, config) in wanted.items()
             if name not in metadata.topics
         ]
@@ -142,21 +148,36 @@ class Admin:
         while not wanted.keys() <= self._metadata().topics.keys() and time.monotonic() < deadline:
             time.sleep(0.05)
 
-    def _check_durability(self) -> None:
-        topic = self._names.trajectory
-        (future,) = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
-        config = {name: entry.value for name, entry in self._result(future).items()}
-        wanted = _FOREVER | {"unclean.leader.election.enable": "false"}
-        wrong = [f"{name}={value}" for name, value in wanted.items() if config.get(name, value) != value]
-        replicas = len(self._metadata().topics[topic].partitions[0].replicas)
-        if replicas == 1 and config.get("flush.messages", "1") != "1":
-            wrong.append("flush.messages=1")
-        if replicas > 1 and config.get("min.insync.replicas") == "1":
-            wrong.append("min.insync.replicas=2")
-        if wrong:
-            raise PerennialError(
-                f"{topic} could lose events as it is configured. Set {', '.join(wrong)} on it."
-            )
+    def _check_configs(self) -> None:
+        names, topics = self._names, self._metadata().topics
+        uncompacted = {"cleanup.policy": "delete"}
+        wanted = {
+            names.inbox: uncompacted,
+            names.trajectory: _FOREVER | {"unclean.leader.election.enable": "false"},
+            names.commands: uncompacted,
+            names.control: {"cleanup.policy": "compact"},
+            names.dead_letter: uncompacted,
+        }
+        fixes = []
+        asked = [ConfigResource(ResourceType.TOPIC, topic) for topic in wanted]
+        for resource, future in self._client.describe_configs(asked).items():
+            topic = resource.name
+            config = {name: entry.value for name, entry in self._result(future).items()}
+            wrong = [
+                f"{name}={value}" for name, value in wanted[topic].items() if config.get(name, value) != value
+            ]
+            if int(config.get("max.message.bytes", _BATCH_BYTES)) < _BATCH_BYTES:
+                wrong.append(f"max.message.bytes={_BATCH_BYTES}")
+            if topic == names.trajectory:
+                replicas = len(topics[topic].partitions[0].replicas)
+                if replicas == 1 and config.get("flush.messages", "1") != "1":
+                    wrong.append("flush.messages=1")
+                if replicas > 1 and config.get("min.insync.replicas") == "1":
+                    wrong.append("min.insync.replicas=2")
+            if wrong:
+                fixes.append(f"{topic} could lose records as it is configured. Set {', '.join(wrong)} on it.")
+        if fixes:
+            raise PerennialError(" ".join(fixes))
 
     def _metadata(self) -> Any:
         try:
@@ -171,6 +192,8 @@ class Admin:
             raise self._unreachable(error) from None
 
     def _unreachable(self, error: KafkaException) -> Unavailable:
+        if "AUTHORIZATION" in error.args[0].name():
+            return Unavailable(f"Kafka's ACLs do not let us use our topics: {error.args[0].str()}")
         self._complaint = ""
         self._client.poll(0)
         return Unavailable(
