@@ -14,6 +14,7 @@ from bench.workload import Load
 from perennial.core.errors import PerennialError
 
 CONTENDERS = {
+    "perennial": "bench.ours.contender",
     "dbos": "bench.peers.dbos",
     "langgraph": "bench.peers.langgraph",
     "temporal": "bench.peers.temporal",

@@ -1,0 +1,1 @@
+"""Perennial's side of the benchmarks."""

@@ -1,0 +1,24 @@
+"""The turn on Perennial: one executor with default settings, on the local broker, which flushes every write.
+
+Each turn also crosses Kafka on its way in and on its way out. Neither counts as a step.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from bench.contender import contend
+from bench.ours.rig import Rig
+from bench.workload import Turn
+from perennial.local.kafka import KAFKA_VERSION
+
+
+@asynccontextmanager
+async def start(model_url: str | None) -> AsyncIterator[Turn]:
+    async with Rig.start() as rig:
+        await rig.executor(model_url)
+        yield rig.turn
+
+
+if __name__ == "__main__":
+    contend(start, f"perennial {version('perennial-agents')}, Kafka {KAFKA_VERSION}")

@@ -1,0 +1,77 @@
+"""The local stack on empty storage, executors in processes of their own, and a service that talks to them.
+
+The service uses nothing but Kafka: it produces to the inbox and reads its answers from the replies topic.
+"""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from bench import servers
+from perennial.core.errors import PerennialError
+from perennial.core.messages import InboxMessage, Reply
+from perennial.local.process import Process
+from perennial.local.stack import Stack
+from perennial.log.kafka import Kafka
+from perennial.log.tail import Feed
+from perennial.settings import Settings
+
+
+class Rig:
+    def __init__(self, home: Path, env: dict[str, str], kafka: Kafka, stack: AsyncExitStack) -> None:
+        self.kafka = kafka
+        self._home, self._env, self._stack = home, env, stack
+        self._answers: dict[str, asyncio.Future[str]] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls) -> AsyncIterator["Rig"]:
+        with servers.scratch() as home, Stack(home) as local:
+            env = {
+                "PERENNIAL_HOME": str(home),
+                "PERENNIAL_KAFKA": local.kafka,
+                "PERENNIAL_REDIS": local.redis,
+            }
+            settings = Settings.load(home=home, kafka=local.kafka)
+            async with Kafka.open(settings, create=True) as kafka, AsyncExitStack() as stack:
+                rig = cls(home, env, kafka, stack)
+                stack.callback(asyncio.create_task(rig._read_replies()).cancel)
+                yield rig
+
+    async def executor(self, model_url: str | None) -> Process:
+        ready = self._home / f"ready-{uuid4().hex}"
+        command = [
+            sys.executable,
+            "-m",
+            "bench.ours.executor",
+            str(ready),
+            "http" if model_url else "in-process",
+        ]
+        process = Process(
+            command, env=self._env | {"OPENAI_BASE_URL": model_url or "", "OPENAI_API_KEY": "unused"}
+        )
+        self._stack.callback(process.kill)
+        async with asyncio.timeout(60):
+            while not ready.exists():
+                if not process.alive:
+                    raise PerennialError("The executor did not start, with the error above.")
+                await asyncio.sleep(0.02)
+        return process
+
+    async def turn(self, agent: str, text: str) -> str:
+        topics, message_id = self.kafka.topics, uuid4().hex
+        answer = self._answers[message_id] = asyncio.get_running_loop().create_future()
+        message = InboxMessage(id=message_id, text=text, reply_to=topics.replies)
+        await self.kafka.send(topics.inbox, agent.encode(), message, topics.partition_of(agent))
+        return await answer
+
+    async def _read_replies(self) -> None:
+        with Feed(self.kafka.tail, self.kafka.topics.replies, 0, 0) as feed:
+            while True:
+                for record in await feed.take(1000):
+                    reply = await self.kafka.codec.decode(Reply, record.value() or b"")
+                    if (answer := self._answers.pop(reply.message_id, None)) and not answer.done():
+                        answer.set_result(reply.text)
