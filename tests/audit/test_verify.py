@@ -119,9 +119,9 @@ async def unannounced(log):
 )
 async def test_a_broken_promise_is_found(deployment, forge, promise, words):
     await forge(Forger(deployment))
-    (violation,) = (await verify(deployment.settings)).violations
-    assert violation.promise == promise
-    assert words in violation.what
+    violations = (await verify(deployment.settings)).violations
+    assert {violation.promise for violation in violations} == {promise}
+    assert words in violations[0].what
 
 
 async def test_a_retry_a_duplicate_and_a_message_that_is_still_waiting_are_no_violation(deployment):

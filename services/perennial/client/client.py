@@ -31,7 +31,7 @@ from perennial.store import Store, body_path
 from perennial.tasks import together
 
 ACKNOWLEDGE_SECONDS = 30
-# How long a read waits for Redis: to have all that Kafka has, and to have the partition at all.
+# How long a read waits for Redis to move: when it is behind Kafka, and when it lacks the partition.
 _LAG_SECONDS, _REBUILD_SECONDS = 1, 10
 
 
@@ -207,7 +207,10 @@ class Client:
         """Give the projection a moment to show all that has been committed."""
         projection = self._history.shelves[partition].projection
         end, began = await self._kafka.end(self._kafka.topics.trajectory, partition), time.monotonic()
+        seen = None
         while not (meta := await projection.meta()) or meta.cursor.offset < end:
+            if meta != seen:  # An executor is at work on it, and what it has so far could be far in the past.
+                seen, began = meta, time.monotonic()
             if time.monotonic() - began > (_LAG_SECONDS if meta else _REBUILD_SECONDS):
                 return
             await asyncio.sleep(0.01)

@@ -42,7 +42,7 @@ class Cursor:
     def accept(self, record: Message) -> bool:
         self.offset = (record.offset() or 0) + 1
         epoch, n, headers = read_stamp(record)
-        if not (epoch > self.epoch if n == 0 else epoch == self.epoch and n == self.n + 1):
+        if not (epoch > self.epoch if n == 0 else 0 < epoch == self.epoch and n == self.n + 1):
             return False
         self.epoch, self.n = epoch, n
         if read := headers.get("read"):
