@@ -6,9 +6,11 @@ import sys
 from dataclasses import asdict
 
 import orjson
+import uvloop
 
 from bench import report
 from bench.contender import Result, add_load_options, read_load
+from bench.ours import failover, history, start_up
 from bench.scenarios import SCENARIOS
 from bench.workload import Load
 from perennial.core.errors import PerennialError
@@ -20,25 +22,36 @@ CONTENDERS = {
     "temporal": "bench.peers.temporal",
     "temporal-local": "bench.peers.temporal_local",
 }
+# What the peers have no counterpart of. Each module's docstring is its method.
+ALONE = {"history": history, "failover": failover, "start-up": start_up}
 
 
 def main() -> None:
+    names = [*SCENARIOS, *ALONE]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=f"default: {' '.join(SCENARIOS)}")
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("scenarios", nargs="*", help=f"default: {' '.join(names)}")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, help="default: those of each scenario")
     add_load_options(parser)
     arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
-        parser.error(f"there is no scenario {', '.join(unknown)}; choose from {', '.join(SCENARIOS)}")
+    if unknown := set(arguments.scenarios) - set(names):
+        parser.error(f"there is no scenario {', '.join(unknown)}; choose from {', '.join(names)}")
     load = read_load(arguments)
 
     print(report.machine(), flush=True)
-    for name in arguments.scenarios or SCENARIOS:
-        scenario = SCENARIOS[name]
-        print(f"\n## {name}\n\n{scenario.method.format(**asdict(load))}", flush=True)
-        for model in scenario.models:
-            results = {contender: run(contender, name, model, load) for contender in arguments.contenders}
-            print(f"\n{report.table(scenario, model, results)}", flush=True)
+    for name in arguments.scenarios or names:
+        if alone := ALONE.get(name):
+            print(f"\n## {name}\n\n{alone.__doc__}", flush=True)
+            print(report.table("", uvloop.run(alone.measure(load))), flush=True)
+        else:
+            compare(name, arguments.contenders, load)
+
+
+def compare(name: str, contenders: list[str] | None, load: Load) -> None:
+    scenario = SCENARIOS[name]
+    print(f"\n## {name}\n\n{scenario.method.format(**asdict(load))}", flush=True)
+    for model in scenario.models:
+        results = {each: run(each, name, model, load) for each in contenders or scenario.contenders}
+        print(f"\n{report.comparison(scenario, model, results)}", flush=True)
 
 
 def run(contender: str, scenario: str, model: str, load: Load) -> Result:

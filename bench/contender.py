@@ -5,19 +5,20 @@ python -m bench.peers.dbos throughput http --window 10
 
 import argparse
 import gc
+import resource
 import signal
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 
 import orjson
 import uvloop
 
 from bench import servers
 from bench.scenarios import SCENARIOS
-from bench.workload import Figures, Load, Turn
+from bench.workload import Figures, Load, System
 
-Start = Callable[[str | None], AbstractAsyncContextManager[Turn]]
+Start = Callable[[str | None], AbstractAsyncContextManager[System]]
 """Starts a system and its servers on empty storage. Given no model URL, it calls the model in process."""
 
 
@@ -33,19 +34,22 @@ def contend(start: Start, versions: str) -> None:
     parser.add_argument("model", choices=["in-process", "http"])
     add_load_options(parser)
     arguments = parser.parse_args()
-    scenario = SCENARIOS[arguments.scenario]
+    scenario, load = SCENARIOS[arguments.scenario], read_load(arguments)
 
     async def measure(model_url: str | None) -> Figures:
-        async with start(model_url) as turn:
+        async with start(model_url) as system:
             # Any tuned Python service spares the collector its start-up objects, and runs it less often.
             gc.freeze()
             gc.set_threshold(50_000)
-            return await scenario.measure(turn, read_load(arguments))
+            return await scenario.measure(system, load)
 
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Clean up on both.
     with ExitStack() as stack:
         over_http = arguments.model == "http"
-        model_url = stack.enter_context(servers.stub(*scenario.stub_options)) if over_http else None
+        options = scenario.stub_options.format(**asdict(load)).split()
+        model_url = stack.enter_context(servers.stub(*options)) if over_http else None
         figures = uvloop.run(measure(model_url))
     print(orjson.dumps(Result(versions, figures)).decode())
 

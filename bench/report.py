@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.contender import Result
 from bench.scenarios import Scenario
+from bench.workload import Figures
 
 
 def machine() -> str:
@@ -20,13 +21,15 @@ def machine() -> str:
     )
 
 
-def table(scenario: Scenario, model: str, results: dict[str, Result]) -> str:
-    columns = list(next(iter(results.values())).figures)
-    rows = [[f"Model: {model}", *columns, "Versions"], ["---", *["---:"] * len(columns), "---"]]
-    for name, result in results.items():
-        rows.append([name, *(_number(result.figures[column]) for column in columns), result.versions])
-    lines = [f"| {' | '.join(row)} |" for row in rows]
+def table(corner: str, rows: dict[str, Figures]) -> str:
+    columns = list(next(iter(rows.values())))
+    cells = [[corner, *columns], ["---", *["---:"] * len(columns)]]
+    cells += [[name, *(_number(figures[column]) for column in columns)] for name, figures in rows.items()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
+
+def comparison(scenario: Scenario, model: str, results: dict[str, Result]) -> str:
+    lines = [table(f"Model: {model}", {f"{name} ({r.versions})": r.figures for name, r in results.items()})]
     peers = {name: result.figures[scenario.headline] for name, result in results.items()}
     ours = peers.pop("perennial", None)
     if ours is not None and peers:
@@ -39,4 +42,4 @@ def table(scenario: Scenario, model: str, results: dict[str, Result]) -> str:
 
 
 def _number(figure: float) -> str:
-    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.1f}"
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"

@@ -26,17 +26,16 @@ class Counts:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, model: ScriptedModel, counts: Counts, delay: float) -> None:
-        self._model, self._counts, self._delay = model, counts, delay
+    def __init__(self, model: ScriptedModel, counts: Counts, hold_at: int | None) -> None:
+        self._model, self._counts, self._hold_at = model, counts, hold_at
         self._received = bytearray()
-        self._held: asyncio.TimerHandle | None = None
+        self._held = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._held:
-            self._held.cancel()
             self._counts.open_requests -= 1
 
     def data_received(self, data: bytes) -> None:
@@ -62,26 +61,21 @@ class Connection(asyncio.Protocol):
             return
         self._counts.calls += 1
         self._counts.request_bytes += len(body)
-        if self._delay:
+        if self._hold_at is not None and body.count(b"</result>") == self._hold_at:
             self._counts.open_requests += 1
-            self._held = asyncio.get_running_loop().call_later(self._delay, self._release, reply)
+            self._held = True
         else:
             self._send(reply)
-
-    def _release(self, reply: Reply) -> None:
-        self._held = None
-        self._counts.open_requests -= 1
-        self._send(reply)
 
     def _send(self, reply: Reply, status: str = "200 OK") -> None:
         head = f"HTTP/1.1 {status}\r\ncontent-type: {reply.content_type}\r\ncontent-length: {len(reply.body)}"
         self._transport.write(b"%b\r\n\r\n%b" % (head.encode(), reply.body))
 
 
-async def serve(port: int, chunks: int, delay: float) -> None:
+async def serve(port: int, chunks: int, hold_at: int | None) -> None:
     model, counts = ScriptedModel(chunks), Counts()
     server = await asyncio.get_running_loop().create_server(
-        lambda: Connection(model, counts, delay), "127.0.0.1", port, backlog=16384
+        lambda: Connection(model, counts, hold_at), "127.0.0.1", port, backlog=16384
     )
     await server.serve_forever()
 
@@ -90,5 +84,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="A scripted model that speaks Chat Completions.")
     parser.add_argument("port", type=int)
     parser.add_argument("--chunks", type=int, default=1, help="chunks of output in each streamed reply")
-    parser.add_argument("--delay", type=float, default=0, help="seconds to hold each call before replying")
+    parser.add_argument("--hold-at", type=int, help="never answer a call that has this many tool results")
     uvloop.run(serve(**vars(parser.parse_args())))

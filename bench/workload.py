@@ -5,20 +5,25 @@ history (a new agent, workflow or thread), so prompts are the same size for ever
 """
 
 import asyncio
+import os
 import statistics
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import aiohttp
+import psutil
 
 from bench.model import Receipt, request_text
 from perennial.core.errors import PerennialError
 
 INSTRUCTIONS = "You look up records with the tool, and then answer."
 TOOL_CALLS = 5
-MODEL_CALLS = TOOL_CALLS + 1
-STEPS = MODEL_CALLS + TOOL_CALLS
-TURN_DEADLINE = 300
+# A turn this long sends 200,000 bytes a request on average, which is 50,000 tokens.
+LONG_TOOL_CALLS = 182
+LONG_AGENTS = 20
+TURN_DEADLINE = 900
 IDLE_SECONDS = 0.05
 
 Turn = Callable[[str, str], Awaitable[str]]
@@ -28,19 +33,41 @@ Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
+class System:
+    """A contender, started. `pid` is the process that runs its turns."""
+
+    turn: Turn
+    model_url: str | None
+    pid: int = field(default_factory=os.getpid)
+
+
+@dataclass(frozen=True)
 class Load:
     agents: int = 200
     warmup: int = 30  # Seconds. A broker's JVM is still compiling for most of them.
     window: int = 30
     samples: int = 200
+    waiting: int = 10_000
+    results: int = 0  # How many tool results a waiting turn already has.
+    events: int = 1_000_000  # In a long log.
 
     def __post_init__(self) -> None:
         if self.agents < 1 or self.warmup < 0 or self.window < 1 or self.samples < 2:
             raise PerennialError(f"Cannot measure {self}. The least is 1 agent, 1 s of window and 2 samples.")
 
 
-async def throughput(turn: Turn, load: Load) -> Figures:
-    """Steps a second, while each agent runs one turn after another.
+async def throughput(system: System, load: Load) -> Figures:
+    turns, request_bytes = await _sustain(system.turn, load, load.agents, TOOL_CALLS)
+    return {"steps/s": turns * (2 * TOOL_CALLS + 1), "bytes a request": request_bytes}
+
+
+async def long_prompts(system: System, load: Load) -> Figures:
+    turns, request_bytes = await _sustain(system.turn, load, LONG_AGENTS, LONG_TOOL_CALLS)
+    return {"calls/s": turns * (LONG_TOOL_CALLS + 1), "tokens a prompt": request_bytes / 4}
+
+
+async def _sustain(turn: Turn, load: Load, agents: int, tool_calls: int) -> tuple[float, float]:
+    """Turns a second and bytes a request, while each agent runs one turn after another.
 
     Agents tend to finish in lockstep, so a count of the turns that end inside the window would be off by up
     to a whole round. Instead a completed turn counts for the share of its time that lay inside the window.
@@ -54,9 +81,9 @@ async def throughput(turn: Turn, load: Load) -> Figures:
 
     async def agent(number: int) -> None:
         nonlocal turns, request_bytes
-        while len(past_window) < load.agents:
+        while len(past_window) < agents:
             began = time.monotonic()
-            receipt = await checked(turn)
+            receipt = await checked(turn, tool_calls)
             ended = time.monotonic()
             share = max(0, min(ended, closes) - max(began, opens)) / (ended - began)
             turns += share
@@ -64,15 +91,15 @@ async def throughput(turn: Turn, load: Load) -> Figures:
             if ended >= closes:
                 past_window.add(number)
 
-    async with asyncio.TaskGroup() as agents:
-        for number in range(load.agents):
-            agents.create_task(agent(number))
-    return {"steps/s": turns * STEPS / load.window, "bytes a request": request_bytes / (turns * MODEL_CALLS)}
+    async with asyncio.TaskGroup() as group:
+        for number in range(agents):
+            group.create_task(agent(number))
+    return turns / load.window, request_bytes / (turns * (tool_calls + 1))
 
 
-async def latency(turn: Turn, load: Load) -> Figures:
+async def latency(system: System, load: Load) -> Figures:
     """From submitting a message to an idle system until the model sees its first call, one turn at a time."""
-    warm_at = time.monotonic() + load.warmup
+    turn, warm_at = system.turn, time.monotonic() + load.warmup
     while time.monotonic() < warm_at:
         await checked(turn)
     waits = []
@@ -85,15 +112,39 @@ async def latency(turn: Turn, load: Load) -> Figures:
     return {"p50 ms": percentiles[49], "p99 ms": percentiles[98]}
 
 
-async def checked(turn: Turn) -> Receipt:
+async def waiting(system: System, load: Load) -> Figures:
+    """Resident memory, once the model holds a call of every turn open."""
+    process, began = psutil.Process(system.pid), time.monotonic()
+    idle = process.memory_info().rss
+    async with asyncio.TaskGroup() as group, aiohttp.ClientSession() as stub:
+        turns = []
+        while True:
+            async with stub.get(system.model_url or "") as counts:
+                if (held := (await counts.json())["open_requests"]) == load.waiting:
+                    break
+            # They arrive as fast as the system takes them, with a few hundred on their way.
+            arriving = min(held + 500, load.waiting) - len(turns)
+            turns += [group.create_task(checked(system.turn)) for _ in range(arriving)]
+            await asyncio.sleep(0.1)
+        seconds = time.monotonic() - began
+        await asyncio.sleep(2)
+        resident = process.memory_info().rss
+        for turn in turns:
+            turn.cancel()
+    return {"MB": resident / 1e6, "MB when idle": idle / 1e6, "s to start them": seconds}
+
+
+async def checked(turn: Turn, tool_calls: int = TOOL_CALLS, agent: str | None = None) -> Receipt:
     """Run one turn. The model answers only once it has seen every result, and counts its calls."""
     ticket = uuid.uuid4().hex
     async with asyncio.timeout(TURN_DEADLINE):
-        answer = await turn(ticket, request_text(ticket, TOOL_CALLS))
+        answer = await turn(agent or ticket, request_text(ticket, tool_calls))
     try:
         receipt = Receipt.read(answer)
     except (ValueError, TypeError):
         raise PerennialError(f"Turn {ticket} ended without the model's receipt: {answer[:200]!r}") from None
-    if (receipt.ticket, receipt.calls) != (ticket, MODEL_CALLS):
-        raise PerennialError(f"Turn {ticket} should have made {MODEL_CALLS} model calls, but got {receipt}.")
+    if (receipt.ticket, receipt.calls) != (ticket, tool_calls + 1):
+        raise PerennialError(
+            f"Turn {ticket} should have made {tool_calls + 1} model calls, but got {receipt}."
+        )
     return receipt

@@ -9,15 +9,15 @@ from importlib.metadata import version
 
 from bench.contender import contend
 from bench.ours.rig import Rig
-from bench.workload import Turn
+from bench.workload import System
 from perennial.local.kafka import KAFKA_VERSION
 
 
 @asynccontextmanager
-async def start(model_url: str | None) -> AsyncIterator[Turn]:
+async def start(model_url: str | None) -> AsyncIterator[System]:
     async with Rig.start() as rig:
-        await rig.executor(model_url)
-        yield rig.turn
+        executor = await rig.executor(model_url)
+        yield System(rig.turn, model_url, executor.pid)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from confluent_kafka.admin import AdminClient
+
 from bench import servers
 from perennial.core.errors import PerennialError
 from perennial.core.messages import InboxMessage, Reply
@@ -60,6 +62,15 @@ class Rig:
                     raise PerennialError("The executor did not start, with the error above.")
                 await asyncio.sleep(0.02)
         return process
+
+    async def balanced(self) -> None:
+        """Wait until the group has spread the partitions, and a new executor has had time to claim its own."""
+        admin, group = AdminClient({"bootstrap.servers": self._env["PERENNIAL_KAFKA"]}), "perennial.executors"
+        while True:
+            described = await asyncio.wrap_future(admin.describe_consumer_groups([group])[group])
+            await asyncio.sleep(1)
+            if all(member.assignment.topic_partitions for member in described.members):
+                return await asyncio.sleep(1)
 
     async def turn(self, agent: str, text: str) -> str:
         topics, message_id = self.kafka.topics, uuid4().hex

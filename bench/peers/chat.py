@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
+import httpx2
 import orjson
 from openai import AsyncOpenAI, DefaultAioHttpClient, OpenAI
 
@@ -45,7 +46,8 @@ def blocking_model(url: str | None) -> Iterator[Callable[[list[Message]], Messag
 
 @asynccontextmanager
 async def async_model(url: str | None) -> AsyncIterator[Callable[[list[Message]], Awaitable[Message]]]:
-    async with AsyncOpenAI(base_url=url, api_key="unused", http_client=DefaultAioHttpClient()) as client:
+    unlimited = DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0))
+    async with AsyncOpenAI(base_url=url, api_key="unused", http_client=unlimited) as client:
 
         async def complete(messages: list[Message]) -> Message:
             if url is None:

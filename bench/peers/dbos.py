@@ -19,13 +19,13 @@ from dbos import DBOS, DBOSConfig, SetWorkflowID
 from bench import servers
 from bench.contender import contend
 from bench.peers import chat
-from bench.workload import Turn
+from bench.workload import System
 
 THREADS = 4
 
 
 @asynccontextmanager
-async def start(model_url: str | None) -> AsyncIterator[Turn]:
+async def start(model_url: str | None) -> AsyncIterator[System]:
     @DBOS.step()
     def call_model(messages: list[chat.Message]) -> chat.Message:
         return complete(messages)
@@ -60,7 +60,7 @@ async def start(model_url: str | None) -> AsyncIterator[Turn]:
         DBOS.launch()
         try:
             with ThreadPoolExecutor(THREADS) as threads:
-                yield turn
+                yield System(turn, model_url)
         finally:
             DBOS.destroy()
 

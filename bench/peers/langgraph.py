@@ -26,7 +26,7 @@ from langgraph.types import Command
 from bench import servers
 from bench.contender import contend
 from bench.peers import chat
-from bench.workload import Turn
+from bench.workload import System
 
 SAVERS = 16
 
@@ -36,7 +36,7 @@ class State(TypedDict):
 
 
 @asynccontextmanager
-async def start(model_url: str | None) -> AsyncIterator[Turn]:
+async def start(model_url: str | None) -> AsyncIterator[System]:
     async def call_model(state: State) -> Command[str]:
         reply = await complete(state["messages"])
         return Command(update=State(messages=[reply]), goto="call_tool" if reply.get("tool_calls") else END)
@@ -62,7 +62,7 @@ async def start(model_url: str | None) -> AsyncIterator[Turn]:
         ]
         await savers[0].setup()
         graphs = itertools.cycle([graph.compile(checkpointer=saver) for saver in savers])
-        yield turn
+        yield System(turn, model_url)
 
 
 if __name__ == "__main__":

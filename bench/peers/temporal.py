@@ -21,7 +21,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from bench import servers
 from bench.contender import contend
 from bench.peers import chat
-from bench.workload import TURN_DEADLINE, Turn
+from bench.workload import TURN_DEADLINE, System
 
 VERSIONS = f"temporalio {version('temporalio')}, dev server of CLI {servers.TEMPORAL_VERSION}"
 QUEUE = "bench"
@@ -52,7 +52,7 @@ class AgentTurn:
 
 
 @asynccontextmanager
-async def start(model_url: str | None, local_activities: bool = False) -> AsyncIterator[Turn]:
+async def start(model_url: str | None, local_activities: bool = False) -> AsyncIterator[System]:
     @activity.defn
     async def call_model(messages: list[chat.Message]) -> chat.Message:
         return await complete(messages)
@@ -84,7 +84,7 @@ async def start(model_url: str | None, local_activities: bool = False) -> AsyncI
             max_concurrent_local_activities=SLOTS,
         )
         async with chat.async_model(model_url) as complete, worker:
-            yield turn
+            yield System(turn, model_url)
 
 
 if __name__ == "__main__":
