@@ -1,0 +1,56 @@
+"""The Python in the docs runs, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from perennial.log.cursor import Cursor, stamp
+from perennial.testing import Harness, ScriptedModel, call
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "schemas/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def run_examples(page):
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+async def test_the_readmes_agent_calls_its_tool():
+    model = ScriptedModel(call("order_status", order_id="7"), "It is on its way.")
+    await Harness(run_examples("README.md")["support"], model).ask("Where is order 7?")
+    assert model.prompts[-1].results == ["Order 7 was shipped on Monday."]
+
+
+async def test_the_examples_of_writing_agents_run(deployment, monkeypatch, capsys):
+    examples = run_examples("docs/agents.md")
+    await examples["test_a_crash_does_not_refund_twice"]()
+
+    for name, value in deployment.env.items():
+        monkeypatch.setenv(name, value)
+    await deployment.executor(examples["payments"], model=ScriptedModel("Sorry.", "A voucher it is."))
+    await examples["main"]()
+    assert capsys.readouterr().out == "Sorry.\nA voucher it is.\n"
+
+
+async def test_the_fencing_rule_for_outside_readers_is_our_own(deployment):
+    topic = deployment.topics.trajectory
+    for epoch, n in (0, 1), (1, 0), (1, 1), (1, 1), (1, 3), (1, 2), (3, 1), (2, 0), (1, 3), (2, 1), (2, 0):
+        await deployment.kafka.sender.send(topic, b"ada" if n else None, b"", 0, stamp(epoch, n))
+    records, cursor = await deployment.records(topic), Cursor()
+
+    theirs = [record.offset() for record in run_examples("docs/architecture.md")["accepted"](records)]
+    assert theirs == [record.offset() for record in records if cursor.accept(record) and record.key()]
+    assert theirs == [2, 5, 9]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / path if path else page).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
