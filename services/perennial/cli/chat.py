@@ -25,7 +25,11 @@ async def chat(agent: str, definition: str | None, timeout: float | None) -> Non
         with suppress(NotFound):
             seq = (await client.agent(agent)).seq
         session = _Chat(client, agent, definition, timeout)
-        await first_of(session.show(seq), session.listen(seq), session.report_delays())
+        try:
+            await first_of(session.show(seq), session.listen(seq), session.report_delays())
+        finally:
+            if session.interactive:
+                err.print()  # The shell's prompt gets a line of its own.
     if session.failures and not session.interactive:
         raise NoAnswer(f"{counted(session.failures, 'turn')} of {agent} failed.")
 
@@ -95,8 +99,6 @@ class _Chat:
                     self._invite()
                 if not self.interactive:
                     await self._wait()
-        if self.interactive:
-            err.print()
 
     async def show(self, seq: int) -> None:
         async with aclosing(self._client.follow(self._agent, after=seq)) as stream:
@@ -136,6 +138,8 @@ class _Chat:
                 self._sent.remove(body.id)
                 self._received.add(body.id)
             case e.MessageReceived():
+                if self.interactive and self._answered.is_set():
+                    err.print()  # Off the line that invites input.
                 self._screen.aside((f"  from elsewhere: {detail(event)}", "green"))
             case e.MessagesAdmitted() if body.steer:
                 self._admitted |= self._received

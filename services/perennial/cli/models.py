@@ -10,7 +10,7 @@ from perennial.models.failures import CallFailed
 from perennial.settings import Settings
 
 DEFAULT_MODEL = "gpt-5-mini"
-HOW_TO_CONFIGURE = "For a real one, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
+HOW_TO_CONFIGURE = "For a real model, set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
 
 
 def has_variable(*names: str) -> bool:

@@ -20,6 +20,8 @@ _UNTAKEN_SECONDS = 3
 async def send(agent: str, message: dict[str, Any], wait: bool, timeout: float | None, as_json: bool) -> None:
     if wait and message["mode"] == "note":
         raise PerennialError("A note does not wake the agent, so there is no answer to --wait for.")
+    if not (message["text"] or message["attachments"] or message["data"] is not None):
+        raise PerennialError("The text is empty, so nothing was sent.")
     async with Client() as client:
         sent = {"agent": agent, "id": await client.send(agent, **message)}
 

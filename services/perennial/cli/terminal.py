@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 import re
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
@@ -10,8 +12,24 @@ from rich.text import Text
 # Control characters but tab and newline, those that reorder or break a line, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+class ReaderGone(OSError):
+    """The pipe was closed, as by `| head`. Rich and Typer would make that exit 1, which means a failure."""
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise _discard(self.file)
+
+
+def _discard(file: IO[str]) -> ReaderGone:
+    """Send whatever else is written nowhere, so that cleaning up and exiting cannot fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+    return ReaderGone()
+
+
+out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 Part = str | tuple[str, str]
 
@@ -41,11 +59,18 @@ def say(*parts: Part) -> None:
 
 def write(text: str, end: str = "\n") -> None:
     """As `say`, for text that must keep its tabs and spaces."""
-    print(safe(text), end=end, flush=True)
+    _print(safe(text) + end)
 
 
 def say_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
+    _print(json.dumps(value) + "\n")
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        raise _discard(out.file) from None
 
 
 def notice(text: str) -> None:

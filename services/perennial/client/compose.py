@@ -20,6 +20,8 @@ Attachments = Sequence[Path | Image]
 def compose(
     text: str, id: str | None, data: Any, attachments: Attachments, **fields: str | None
 ) -> InboxMessage:
+    if id == "":  # Probably an unset variable. A random ID in its place would let repeats through.
+        raise PerennialError("The message's ID is empty. Give one, or leave it out.")
     try:
         encoded = None if data is None else json.dumps(data, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:

@@ -27,7 +27,9 @@ def demo(model_name: str | None, scripted: bool) -> None:
     if model:
         say(f"The model is real: {model.name} at {Endpoint(model).url}.")
     else:
-        say(f"The model is scripted. {'' if scripted else HOW_TO_CONFIGURE}".strip())
+        say("The model is scripted. Kafka, Redis and the crash are real.")
+        if not scripted:
+            say((HOW_TO_CONFIGURE, "dim"))
     say("Starting Apache Kafka, Redis and two executors in a temporary folder…")
     stop_as_on_ctrl_c()
     show_warnings()

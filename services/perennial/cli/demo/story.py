@@ -16,15 +16,16 @@ from perennial.tasks import first_of
 
 _COMPLAINT = "I was charged twice. Please sort out payment pay_7."
 _NUDGE = "Please call the refund tool for pay_7 now."
-_SECOND_THOUGHT = "Wait, no refund! I would rather have a voucher."
+_SECOND_THOUGHT = "No refund! Give me a voucher."
 
 
 async def tell(settings: Settings, executors: list[Process], real: bool) -> None:
     bank = Bank(settings.home)
     async with Client() as client:
         _heading(
-            1, f"A message is produced to the Kafka topic {settings.topic_prefix}.inbox, and an agent wakes."
+            1, f"A complaint arrives on the Kafka topic {settings.topic_prefix}.inbox, and wakes an agent."
         )
+        _aside("Each line is an event in the agent's trajectory, shown once Kafka has it.")
         viewer = Viewer(client, "ticket")
         refund = await _ask_for_refund(client, viewer, "payments", bank) if real else None
         if real and not refund:
@@ -41,7 +42,7 @@ async def tell(settings: Settings, executors: list[Process], real: bool) -> None
     found = "".join(f" {each.where}: {each.what}" for each in report.violations)
     _claim(
         report.events > 0 and not found,
-        f"{counts}: no message lost, one writer each, no step repeated.{found}",
+        f"{counts}: no message lost, one writer each, no unsafe step repeated.{found}",
     )
 
 
@@ -61,14 +62,14 @@ async def _ask_for_refund(client: Client, viewer: Viewer, definition: str, bank:
 
 
 async def _crash(viewer: Viewer, bank: Bank, refund: Refund, executors: list[Process]) -> None:
-    _heading(2, "The bank has paid, but the tool has not returned. The worst moment for a crash:")
+    _heading(2, "The bank has paid the refund, and the tool has not returned. Kill its executor:")
     (victim,) = (each for each in executors if each.pid == refund.asked_by)
     (heir,) = (each for each in executors if each is not victim)
     say((f"   $ kill -9 {victim.pid}", "bold red"))
     victim.kill()
     killed_at = time.time()
     bank.start_confirming()
-    _aside("Kafka takes about 6 s to miss that executor…")
+    _aside("Kafka takes about 6 s to notice, and gives the agent to the other executor…")
     noticed = await viewer.show_until(
         lambda body: isinstance(body, e.StepInterrupted) and body.step == refund.reference
     )
@@ -83,12 +84,12 @@ async def _crash(viewer: Viewer, bank: Bank, refund: Refund, executors: list[Pro
     bodies = [event.body for event in viewer.events]
     results = [body for body in bodies if isinstance(body, e.ToolFinished) and body.step == refund.reference]
     reconciled = [body.status for body in results] == ["ok"] and results[0].attempt > 1
-    _claim(reconciled, "It asked the bank what had happened, as the tool's recovery policy says.")
+    _claim(reconciled, "It did not repeat the refund. It asked the bank what had happened.")
     refunds = bank.refunds()
     payments = sum(each.reference == refund.reference for each in refunds)
     _claim(
         payments == 1,
-        f"The bank would pay twice if asked. Its books show {counted(payments, 'payment')} for that step.",
+        f"The bank, which would pay twice if asked, made {counted(payments, 'payment')} for that step.",
     )
     if len(refunds) > payments:
         _aside(f"The model itself chose to call refund {counted(len(refunds) - payments, 'more time')}.")
@@ -100,7 +101,7 @@ async def _fork(client: Client, viewer: Viewer, bank: Bank, refund: Refund) -> N
         event.seq for event in started if isinstance(event.body, e.ModelCalled) and event.body.attempt == 1
     )
     origin, refunds = viewer.events[decision - 2], bank.refunds()
-    _heading(3, "What if the customer had spoken up in time? Fork the agent from before the refund:")
+    _heading(3, "What if the customer had spoken up in time? Fork from before the refund:")
     say((f'   $ perennial fork {origin.id} what-if --message "{_SECOND_THOUGHT}"', "bold"))
     await client.fork(origin.id, "what-if")
     await client.send("what-if", _SECOND_THOUGHT, source="customer")
@@ -110,10 +111,10 @@ async def _fork(client: Client, viewer: Viewer, bank: Bank, refund: Refund) -> N
     inherited = [event async for event in client.events("what-if") if event.agent == viewer.agent]
     _claim(
         inherited == viewer.events[: origin.seq] and fork.events[0].parent == origin.id,
-        f"The fork shares {viewer.agent}'s first {origin.seq} events, uncopied, and then has its own.",
+        f"The fork shares the first {origin.seq} events of {viewer.agent}. Nothing was copied.",
     )
     now = [event async for event in client.events(viewer.agent)]
-    _claim(now == viewer.events, f"{viewer.agent} is as it was.")
+    _claim(now == viewer.events, f"The original, {viewer.agent}, is unchanged.")
     if any(isinstance(event.body, e.ToolStarted) and event.body.name == "refund" for event in fork.events):
         _aside("In the fork the model chose a refund all the same. That is a new step, so the bank paid it.")
     else:

@@ -41,7 +41,8 @@ class _Child:
         catalog = load_models(Settings.load(use_dev=False).models)
         firsts = [agent.models[0] for agent in agents]
         models = [each if isinstance(each, Model) else catalog.get(each) or Model(each) for each in firsts]
-        warnings = sorted(set(filter(None, map(key_problem, models))))
+        problems = sorted(set(filter(None, map(key_problem, models))))
+        warnings = [f"{problem} Its agents will be held." for problem in problems]
         names = [agent.name for agent in agents]
         self._tell(stage="loaded", definitions=names, warnings=warnings, sources=self._sources())
 

@@ -22,7 +22,13 @@ class DevFile:
         }
         if settings.store and "://" not in settings.store:
             given["store"] = _plain(Path(settings.store))
-        self._content: dict[str, Any] = {"url": None, "token": None, "pid": os.getpid(), **given}
+        self._content: dict[str, Any] = {
+            "version": 1,
+            "url": None,
+            "token": None,
+            "pid": os.getpid(),
+            **given,
+        }
         self._content |= {"kafka": stack.kafka, "redis": stack.redis}
         self._held: IO[str] | None = None
 

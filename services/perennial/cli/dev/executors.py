@@ -98,6 +98,8 @@ class Executors:
                 self._broken = None
                 executors = counted(self._count, "executor")
                 announce((f"Serving {', '.join(report.definitions)} on {executors}.", "green"))
+                for warning in report.warnings:
+                    announce((warning, "yellow"))
 
     def _top_up(self) -> None:
         missing = self._count - len(self._current) - len(self._starting)

@@ -15,6 +15,6 @@ def script(prompt: Prompt) -> Answer:
     if re.search(r"\b(time|date)\b", prompt.text, re.IGNORECASE):
         return call("current_time")
     return (
-        f'You said "{shorten(prompt.text, 200)}". I am a scripted model, and all I understand is '
+        f'You said "{shorten(prompt.text, 200)}". I am scripted, and all I understand is '
         f'"What time is it?" and "Wait 10 seconds". {HOW_TO_CONFIGURE}'
     )

@@ -37,7 +37,7 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
         undo.callback(executors.stop)
         report = executors.load()
 
-        announce("Starting.")
+        announce(f"Loaded {', '.join(report.definitions)}. Starting.")
         redis = settings.redis.get_secret_value() if settings.redis else None
         stack = undo.enter_context(Stack(settings.home, settings.kafka, redis))
         dev_file = DevFile(settings, stack)
@@ -113,7 +113,7 @@ def _welcome(settings: Settings, stack: Stack, report: Report, count: int, model
         if fact:
             say((f"  {name:<8} ", "dim"), fact)
     for warning in report.warnings:
-        notice(f"\n{warning} Its agents will be held.")
+        notice(f"\n{warning}")
     tenant, slash, definition = report.definitions[0].rpartition("/")
     agent = f"{tenant}{slash}first"
     say("\nIn another terminal, try:")

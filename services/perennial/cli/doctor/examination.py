@@ -52,9 +52,7 @@ class _Examination:
         await check(
             "store", partial(services.store, settings), "Check PERENNIAL_STORE and the AWS_* variables."
         )
-        await check(
-            "agents", agents.stuck, "An executor rebuilds what Redis lacks. Start one.", "topics", "redis"
-        )
+        await check("agents", agents.stuck, "Wait for the executors to rebuild Redis.", "executors", "redis")
         await check("models", partial(services.models, settings))
         await check("local stack", partial(machine.local_stack, settings))
 

@@ -53,7 +53,7 @@ async def models(settings: Settings) -> Finding:
     if has_variable("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         named["OPENAI_*: "] = Model(DEFAULT_MODEL)
     if not named:
-        return Finding("warning", "No model is configured in this shell.", HOW_TO_CONFIGURE)
+        return Finding("warning", "None is configured in this shell.", HOW_TO_CONFIGURE)
     findings = await together(map(_model, named.values()))
     text = "\n".join(name + finding.text for name, finding in zip(named, findings, strict=True))
     advice = " ".join(dict.fromkeys(finding.advice for finding in findings)).strip()
