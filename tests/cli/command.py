@@ -1,0 +1,85 @@
+"""Running `perennial` as a user does, in a process of its own."""
+
+import asyncio
+import json
+import os
+import socket
+import sys
+from asyncio.subprocess import PIPE
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import NamedTuple
+
+import psutil
+
+from tests.waiting import until
+
+PERENNIAL = (sys.executable, "-m", "perennial")
+# These would make Rich write colours into a pipe.
+_FORCED_COLOUR = ("FORCE_COLOR", "TTY_COMPATIBLE")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """The complaint of a command that failed cleanly."""
+        assert (self.status, self.out) == (1, "")
+        assert "Traceback" not in self.err
+        return self.err.partition("error: ")[2]
+
+
+@asynccontextmanager
+async def started(*arguments, env=None, program=PERENNIAL, **options):
+    inherited = {name: value for name, value in os.environ.items() if name not in _FORCED_COLOUR}
+    options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE} | options
+    process = await asyncio.create_subprocess_exec(
+        *program, *arguments, env=inherited | (env or {}), **options
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
+async def run(*arguments, stdin=b"", **options):
+    async with started(*arguments, **options) as process:
+        out, err = await process.communicate(stdin)
+    return Result(process.returncode, (out or b"").decode(), err.decode())
+
+
+async def run_demo(folder, *arguments, env, **options):
+    """Also checks that the demo keeps off the user's own deployment, and leaves no process and no file."""
+    (temporary := folder / "temporary").mkdir()
+    with deaf_address() as address:
+        env = env | {"TMPDIR": str(temporary), "PERENNIAL_KAFKA": address}
+        result = await run("demo", *arguments, env=env, cwd=folder, **options)
+    await until(lambda: not processes_marked("TMPDIR", temporary), timeout=5)
+    assert list(temporary.iterdir()) == []
+    return result
+
+
+@contextmanager
+def deaf_address():
+    """A port that refuses connections. It stays bound, so that it is nobody else's."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{deaf.getsockname()[1]}"
+
+
+def processes_marked(variable, value):
+    """Every live process that inherited this variable. Unlike a walk of the tree, it finds orphans too."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(variable) == str(value):
+                found.append(process.cmdline())
+    return found

@@ -1,0 +1,135 @@
+import asyncio
+import signal
+import stat
+
+import psutil
+import pytest
+
+from perennial import Client
+from perennial.testing import ScriptedModel, ScriptedServer, call
+from tests.cli.command import run
+from tests.cli.dev import running_dev
+from tests.waiting import until
+
+AGENTS = """
+import asyncio, os
+from pathlib import Path
+from perennial import Agent, tool
+from release import VERSION
+
+HERE = Path(__file__).parent
+
+@tool
+async def version() -> str:
+    return VERSION
+
+@tool
+async def slow() -> str:
+    with (HERE / "starts").open("a") as starts:
+        print(VERSION, file=starts)
+    while not (HERE / "go").exists():
+        await asyncio.sleep(0.02)
+    return VERSION
+
+worker = Agent("worker", model="scripted", tools=[version, slow])
+"""
+
+
+@pytest.fixture
+def scripted_url():
+    """A scripted model that calls the tool that a message names, and answers with its result."""
+    with ScriptedServer(ScriptedModel(lambda prompt: "".join(prompt.results) or call(prompt.text))) as server:
+        yield server.url
+
+
+@pytest.fixture
+def agents(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "release.py").write_text('VERSION = "one"')
+    (folder / "agents.py").write_text(AGENTS)
+    return folder / "agents.py"
+
+
+def child(dev, name):
+    [found] = [
+        each for each in psutil.Process(dev.process.pid).children() if name in " ".join(each.cmdline())
+    ]
+    return found
+
+
+async def test_dev_restarts_what_dies_keeps_its_data_and_leaves_nothing_behind(tmp_path):
+    """One story, because each start of a broker takes seconds."""
+    async with running_dev(tmp_path) as dev:
+        assert "I am scripted" in (await run("send", "ada", "Hello", "--wait")).out
+        assert stat.S_IMODE((tmp_path / "dev.json").stat().st_mode) == 0o600
+        before = dev.file
+        assert {"url", "token", "kafka", "redis", "executor_pids"} <= before.keys()
+        assert "already runs" in (await run("dev")).err
+        assert dev.file == before
+
+        [executor] = before["executor_pids"]
+        for victim in psutil.Process(executor), child(dev, "redis-server"), child(dev, "server.properties"):
+            victim.kill()
+        await until(lambda: dev.file["executor_pids"] not in ([], [executor]), timeout=90)
+        assert "The tool says" in (await run("send", "ada", "What time is it?", "--wait")).out
+        assert psutil.Process(*dev.file["executor_pids"]).ppid() == dev.process.pid
+        assert dev.file | {"executor_pids": [executor]} == before
+        log = (await run("log", "ada", "--json")).out
+
+        dev.process.send_signal(signal.SIGINT)
+        assert await dev.process.wait() == 0
+        await until(lambda: not dev.processes, timeout=5)
+        assert not (tmp_path / "dev.json").exists()
+
+    async with running_dev(tmp_path) as dev:
+        assert (await run("log", "ada", "--json")).out == log
+        assert len(dev.processes) >= 4
+
+        dev.process.kill()
+        await until(lambda: not dev.processes, timeout=5)
+        assert "no longer running" in (await run("ls")).error
+
+
+async def test_an_edit_is_handed_over_to_and_a_broken_one_is_not(deployment, agents, scripted_url):
+    project, env = agents.parent, deployment.env | {"OPENAI_BASE_URL": scripted_url}
+    async with running_dev(deployment.folder, agents, env=env) as dev, Client() as client:
+        [old] = dev.file["executor_pids"]
+        message = await client.send("ada", "slow")
+        await until((project / "starts").exists)
+
+        (project / "release.py").write_text('VERSION = "two"')
+        await dev.says("release.py changed")
+        await deployment.wait_for("ada", "step_handed_over")
+        assert (
+            await client.ask(deployment.agent_on(deployment.topics.partition_of("ada")), "version") == "two"
+        )
+        (project / "go").touch()
+        assert await client.answer("ada", message) == "one"
+        assert (project / "starts").read_text() == "one\n"
+        assert await deployment.events("ada", "step_interrupted") == []
+        await until(lambda: not psutil.pid_exists(old))
+        [new] = dev.file["executor_pids"]
+
+        agents.write_text(AGENTS + "def broken(:")
+        assert "SyntaxError" in await dev.says("The last good version is still serving")
+        assert await client.ask("ada", "version") == "two"
+        assert dev.file["executor_pids"] == [new]
+
+        agents.write_text(AGENTS + 'VERSION = "three"')
+        await until(lambda: not psutil.pid_exists(new))
+        assert await client.ask("ada", "version") == "three"
+
+        dev.process.terminate()
+        assert await dev.process.wait() == 0
+        await until(lambda: not dev.processes, timeout=5)
+    await deployment.verified()
+
+
+async def test_files_that_do_not_load_are_reported_before_any_server_starts(tmp_path, agents):
+    agents.write_text("x = 1\ndef broken(:")
+
+    broken, missing = await asyncio.gather(run("dev", agents), run("dev", "missing.py"))
+
+    assert "line 2" in broken.error
+    assert "There is no file" in missing.error
+    assert [each.name for each in tmp_path.iterdir()] == ["project"]
