@@ -99,7 +99,7 @@ async def test_a_closed_pipe_ends_a_command_quietly_and_is_not_taken_for_a_failu
     await deployment.client.ask("ada", "hi")
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer) as closed:
+    with os.fdopen(writer, "w") as closed:
         results = await asyncio.gather(
             perennial("log", "ada", "--json", "--follow", stdout=closed), perennial("verify", stdout=closed)
         )

@@ -42,7 +42,7 @@ async def tell(settings: Settings, executors: list[Process], real: bool) -> None
     found = "".join(f" {each.where}: {each.what}" for each in report.violations)
     _claim(
         report.events > 0 and not found,
-        f"{counts}: no message lost, one writer each, no unsafe step repeated.{found}",
+        f"{counts}: no message lost, no unsafe step repeated.{found}",
     )
 
 
@@ -62,14 +62,14 @@ async def _ask_for_refund(client: Client, viewer: Viewer, definition: str, bank:
 
 
 async def _crash(viewer: Viewer, bank: Bank, refund: Refund, executors: list[Process]) -> None:
-    _heading(2, "The bank has paid the refund, and the tool has not returned. Kill its executor:")
+    _heading(2, "The bank has paid, but the tool has not returned. Kill its executor now:")
     (victim,) = (each for each in executors if each.pid == refund.asked_by)
     (heir,) = (each for each in executors if each is not victim)
     say((f"   $ kill -9 {victim.pid}", "bold red"))
     victim.kill()
     killed_at = time.time()
     bank.start_confirming()
-    _aside("Kafka takes about 6 s to notice, and gives the agent to the other executor…")
+    _aside("Kafka takes about 6 s to notice. Then the other executor gets the agent…")
     noticed = await viewer.show_until(
         lambda body: isinstance(body, e.StepInterrupted) and body.step == refund.reference
     )

@@ -42,7 +42,7 @@ class _Child:
         firsts = [agent.models[0] for agent in agents]
         models = [each if isinstance(each, Model) else catalog.get(each) or Model(each) for each in firsts]
         problems = sorted(set(filter(None, map(key_problem, models))))
-        warnings = [f"{problem} Its agents will be held." for problem in problems]
+        warnings = [f"{problem} Until then, agents on that model are held." for problem in problems]
         names = [agent.name for agent in agents]
         self._tell(stage="loaded", definitions=names, warnings=warnings, sources=self._sources())
 
