@@ -1,12 +1,16 @@
-"""The Avro schema that a pydantic record implies. Run it to print one as the start of a new version."""
+"""The Avro schema that a pydantic record implies, and the rule by which a schema may change.
+
+`python -m tests.log.avro schemas/inbox/v2.avsc` writes that file from the pydantic type.
+"""
 
 import json
 import sys
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
 from perennial.core import events
-from perennial.log.schemas import FOLDERS, NAMESPACE
+from perennial.log.schemas import FOLDERS, NAMESPACE, versions
 
 PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
 TIMES = {"time", "sent_at", "deliver_at", "deadline"}
@@ -62,5 +66,75 @@ def dumps(value, indent=""):
     return "{\n" + ",\n".join(f'{inner}"{k}": {dumps(v, inner)}' for k, v in value.items()) + f"\n{indent}}}"
 
 
+def named_types(schema):
+    """Every record and enum that a schema defines, by name."""
+    if isinstance(schema, list):
+        return {name: found for each in schema for name, found in named_types(each).items()}
+    if isinstance(schema, str):
+        return {}
+    inner = [field["type"] for field in schema.get("fields", ())] + [schema.get("items", "null")]
+    return ({schema["name"]: schema} if "name" in schema else {}) | named_types(inner)
+
+
+def breaches(old, new):
+    """How `new` does more than add to `old`. Stricter than Avro: our readers neither promote nor alias."""
+    if old.get("namespace") != new.get("namespace"):
+        yield "the namespace changed"
+    now = named_types(new)
+    for name, before in named_types(old).items():
+        if not (after := now.get(name)):
+            yield f"{name} is gone"
+            continue
+        for symbol in before.get("symbols", ()):
+            if symbol not in after.get("symbols", ()):
+                yield f"{name}.{symbol} is gone"
+        had, has = _fields(before), _fields(after)
+        for field in had | has:
+            if field not in has:
+                yield f"{name}.{field} is gone"
+            elif field not in had:
+                if "default" not in has[field]:
+                    yield f"{name}.{field} is new and has no default"
+            elif not _keeps_type(had[field]["type"], has[field]["type"]):
+                yield f"{name}.{field} changed its type"
+            elif had[field].get("default", ...) != has[field].get("default", ...):
+                yield f"{name}.{field} changed its default"
+
+
+def _fields(record):
+    return {field["name"]: field for field in record.get("fields", ())}
+
+
+def _keeps_type(old, new):
+    old, new = _shape(old), _shape(new)
+    if isinstance(old, list) and isinstance(new, list):
+        return all(
+            branch in new if branch in old else branch not in PRIMITIVES.values() for branch in old + new
+        )
+    return old == new
+
+
+def _shape(schema):
+    """A type, with records and enums by their names alone."""
+    if isinstance(schema, list):
+        return [_shape(branch) for branch in schema]
+    if isinstance(schema, str):
+        return schema
+    return schema.get("name") or {key: _shape(value) for key, value in schema.items()}
+
+
+def regenerated(kind):
+    """The text of the implied schema, with the `doc`s of the latest version."""
+    schema, latest = implied(kind), named_types(json.loads(versions(kind)[-1].text))
+    for name, record in named_types(schema).items():
+        before = latest.get(name, {})
+        pairs = [(field, _fields(before).get(field["name"], {})) for field in record.get("fields", ())]
+        for new, old in (record, before), *pairs:
+            if "doc" in old:
+                new["doc"] = old["doc"]
+    return dumps(schema) + "\n"
+
+
 if __name__ == "__main__":
-    print(dumps(implied({folder: kind for kind, folder in FOLDERS.items()}[sys.argv[1]])))
+    file = Path(sys.argv[1])
+    file.write_text(regenerated({folder: kind for kind, folder in FOLDERS.items()}[file.parent.name]))
