@@ -37,11 +37,12 @@ async def dead_letter(services: Services, record: Message, reason: str) -> None:
 
     async def send() -> None:
         topic = kafka.topics.dead_letter
-        encode = await kafka.encoder(DeadLetter, topic)
         try:
+            encode = await kafka.encoder(DeadLetter, topic)
             await kafka.sender.send(topic, key or None, encode(letter), headers=[("reason", reason.encode())])
         except Refused as error:  # Going on would lose the record, and ending would stop every partition.
-            raise Unavailable(f"A partition waits until it can set a record aside. {error}.") from None
+            why = str(error).rstrip(".")
+            raise Unavailable(f"A partition waits until it can set a record aside. {why}.") from None
 
     await patiently(send)
     log.warning(

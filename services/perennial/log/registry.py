@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.log.schemas import Schema
+from perennial.log.sender import Refused
 
 CONFLUENT = b"\x00"
 
@@ -31,16 +32,18 @@ class Registry:
         """The header for records of this schema, which becomes a version of the subject `<topic>-value`."""
         from confluent_kafka.schema_registry import Schema as Registered
 
+        # The same JSON, spelt so that Apicurio 2 does not turn the default "{}" into {} and then refuse it.
+        schema = schema.replace(': "{}"', r': "\u007b}"')
         try:
             number: int = await self._client.register_schema(f"{topic}-value", Registered(schema, "AVRO"))
         except Exception as error:
             if (status := getattr(error, "http_status_code", None)) in (401, 403):
-                raise PerennialError(
+                raise Refused(
                     f"The schema registry at {self._url} does not let us register {topic}-value (HTTP "
                     f"{status}). Check the key and secret in PERENNIAL_SCHEMA_REGISTRY."
                 ) from None
             if status in (409, 422):
-                raise PerennialError(f"The schema registry refuses our schema for {topic}: {error}") from None
+                raise Refused(f"The schema registry refuses our schema for {topic}: {error}") from None
             raise self._unavailable(error) from None
         return CONFLUENT + number.to_bytes(4)
 
