@@ -49,7 +49,11 @@ _REQUIRED: dict[Role, dict[str, Any]] = {
         "partition.assignment.strategy": "cooperative-sticky",
     },
 }
-_ALIASES = {"request.required.acks": "acks", "metadata.broker.list": "bootstrap.servers"}
+_ALIASES = {
+    "request.required.acks": "acks",
+    "metadata.broker.list": "bootstrap.servers",
+    "sasl.mechanisms": "sasl.mechanism",
+}
 
 _log = logging.getLogger("perennial.kafka")
 # One set of settings serves every role, so each role is bound to get some that it has no use for.
@@ -104,6 +108,8 @@ def _given(settings: Settings) -> dict[str, str]:
         if variable.startswith(VARIABLE_PREFIX) and value:
             given[variable.removeprefix(VARIABLE_PREFIX).lower().replace("_", ".").replace("..", "_")] = value
     given = {_ALIASES.get(name, name): value for name, value in given.items()}
+    if "sasl.mechanism" in given:  # Alone among its choices, librdkafka takes this one in capitals only.
+        given["sasl.mechanism"] = given["sasl.mechanism"].upper()
     return given | {"acks": "all"} if given.get("acks") == "-1" else given
 
 

@@ -20,6 +20,10 @@ _INBOX = {
     "message.timestamp.type": "LogAppendTime",
 }
 _BATCH_BYTES = 1_000_000  # The largest that we write to any other topic.
+_REFUSALS = {
+    KafkaError._AUTHENTICATION: "refused our login. Check the sasl.* settings",
+    KafkaError._SSL: "could not be reached over TLS. Check the ssl.* settings",
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Admin:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._names = Topics.named(settings.topic_prefix)
-        self._complaint = ""
+        self._complaint: KafkaError | None = None
         check_given(settings)
         config = kafka_config(settings, "admin")
         config["error_cb"] = self._on_error
@@ -194,13 +198,13 @@ class Admin:
     def _unreachable(self, error: KafkaException) -> Unavailable:
         if "AUTHORIZATION" in error.args[0].name():
             return Unavailable(f"Kafka's ACLs do not let us use our topics: {error.args[0].str()}")
-        self._complaint = ""
+        self._complaint = None
         self._client.poll(0)
-        return Unavailable(
-            f"Kafka at {self._settings.kafka} did not answer: {self._complaint or error.args[0].str()}"
-        )
+        cause = self._complaint or error.args[0]
+        what = _REFUSALS.get(cause.code(), "did not answer")
+        return Unavailable(f"Kafka at {self._settings.kafka} {what}: {cause.str()}")
 
     def _on_error(self, error: KafkaError) -> None:
         # The error that ends a call is only a time-out. The cause, such as a refused password, arrives here.
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._complaint = error.str()
+            self._complaint = error
