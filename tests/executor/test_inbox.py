@@ -206,7 +206,7 @@ async def test_the_position_does_not_pass_a_record_that_awaits_something_slow(
     monkeypatch.setattr(first._services.kafka.sender, "send", never_acknowledged)
     await asyncio.gather(deployment.produce(slow, value, 0), deployment.produce(quick, note("after")))
     await until(lambda: attempts)
-    assert await deployment.client.ask(deployment.agent_on(1), "hi") == "re: hi"
+    assert await deployment.client.ask(deployment.agent_on(1), "hi", timeout=30) == "re: hi"
     first.stop()
     await first.task
     assert await position(deployment, 0) == 1
