@@ -5,7 +5,7 @@ import json
 import pytest
 
 from perennial.core.messages import InboxAttachment, InboxMessage
-from perennial.log.codec import Codec, Undecodable, encode, is_framed
+from perennial.log.codec import Codec, Undecodable, is_framed
 from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.log.inbox import check_message, read_fields
 from perennial.log.schemas import versions
@@ -26,7 +26,7 @@ def as_json(**fields):
 
 def as_avro(**fields):
     schema = versions(InboxMessage)[-1]
-    return encode(InboxMessage(**{"text": "hi"} | fields), schema, schema.header)
+    return schema.header + schema.write(InboxMessage(**{"text": "hi"} | fields))
 
 
 def nested(depth):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from perennial.core.events import BODIES, Event, Record, Unreadable
 from perennial.core.messages import Command, InboxMessage
-from perennial.log.codec import Codec, encode
+from perennial.log.codec import Codec
 from perennial.log.schemas import FOLDERS, ROOT, versions
 from tests.log.avro import breaches, implied, named_types, regenerated
 
@@ -105,4 +105,4 @@ RECORDS = {folder: records(kind) for kind, folder in FOLDERS.items() if kind is 
 async def test_any_record_comes_back_as_it_was_written(name, data):
     record = data.draw(RECORDS[name])
     schema = versions(type(record))[-1]
-    assert await Codec(None, None).decode(type(record), encode(record, schema, schema.header)) == record
+    assert await Codec(None, None).decode(type(record), schema.header + schema.write(record)) == record

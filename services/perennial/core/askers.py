@@ -1,7 +1,9 @@
 """Which messages each turn answers."""
 
-from perennial.core.events import Event, Forked, MessageReceived, TurnEnded
+from perennial.core.events import Event, Forked, MessageReceived, MessagesAdmitted, TurnEnded
 from perennial.core.mailbox import Mailbox
+
+_MATTER = {MessageReceived, MessagesAdmitted, TurnEnded, Forked}
 
 
 class Askers:
@@ -14,6 +16,8 @@ class Askers:
         self._admitted: list[MessageReceived] = []
 
     def follow(self, event: Event) -> None:
+        if type(event.body) not in _MATTER:
+            return
         for _, message in self._mailbox.follow(event):
             self._admitted.append(message)
         if type(event.body) is TurnEnded:

@@ -20,7 +20,8 @@ def fold(state: State, event: Event) -> State:
     if usage := event.usage:
         tokens = state.tokens + usage.input_tokens + usage.output_tokens
         return state._replace(seq=event.seq, time=event.time, tokens=tokens, usd=state.usd + (usage.usd or 0))
-    return state._replace(seq=event.seq, time=event.time)
+    # As `_replace` of those two fields, at a quarter of its cost, which every event pays.
+    return State._make((state.agent, event.seq, event.time) + state[3:])  # noqa: RUF005
 
 
 def next_event(state: State, body: e.Body, now: int, usage: e.Usage | None = None) -> Event:

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from perennial import crashpoints
 from perennial.core import retries
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 # Beyond these, the inbox is left in Kafka, where it shows as lag.
 MAX_UNCOMMITTED = 2000
 MAX_QUEUED = 1000
+_INTENTS = frozenset(get_args(Intent))
 
 
 class TooLarge(Exception):
@@ -76,12 +77,12 @@ class Term:
         resident.transcript.add(event)
         resident.uncommitted += 1
         attempt = None
-        if isinstance(event.body, Intent):
+        if type(event.body) in _INTENTS:
             attempt = Attempt(event.body, Work(state, deployed, resident.transcript), self._ended)
             resident.attempts.append(attempt)
             self.services.attempts.open(attempt)
         self.writer.append(event.agent.encode(), record, _Appended(resident, state, record, attempt), read)
-        crashpoints.reach("appended", event.type, self.services.journal.producer.flush)
+        crashpoints.reach("appended", event.type, self.writer.flush)
 
     def advance(self, resident: Resident) -> None:
         """Make the agent's moves, until the move is to wait."""

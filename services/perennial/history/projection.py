@@ -10,14 +10,17 @@ awake      the agents that a new owner must look at
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from hashlib import sha1
 from importlib.resources import files
 from itertools import chain
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+import hiredis
 import orjson
 from redis import RedisError
 from redis.asyncio import BlockingConnectionPool, Redis
+from redis.exceptions import NoScriptError
 
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.core.state import State
@@ -27,6 +30,7 @@ from perennial.log.cursor import Cursor
 from perennial.settings import Settings
 
 _SCRIPT = files(__package__).joinpath("projection.lua").read_bytes()
+_SCRIPT_SHA = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _PORTION = 2000
 
 
@@ -86,7 +90,6 @@ def redis_errors() -> Iterator[None]:
 class Projection:
     def __init__(self, redis: Redis, namespace: str, partition: int) -> None:
         self._redis, self._partition = redis, partition
-        self._script = redis.register_script(_SCRIPT)
         self._keys = [
             f"{namespace}:{partition}:{key}" for key in ("meta", "states", "loose", "directory", "awake")
         ]
@@ -202,10 +205,23 @@ class Projection:
 
     async def _run(self, *arguments: Any) -> Any:
         with redis_errors():
-            reply = await self._script(self._keys, arguments)
+            try:
+                reply = await self._send("EVALSHA", _SCRIPT_SHA, len(self._keys), *self._keys, *arguments)
+            except NoScriptError:
+                reply = await self._send("EVAL", _SCRIPT, len(self._keys), *self._keys, *arguments)
         if reply is None or reply is False:
             raise self._stale()
         return reply
+
+    async def _send(self, *command: Any) -> Any:
+        """Below the client's layers, which cost more for each argument than all our own work on an event."""
+        pool = self._redis.connection_pool
+        connection = await pool.get_connection()
+        try:
+            await connection.send_packed_command(hiredis.pack_command(command))
+            return await connection.read_response()
+        finally:
+            await pool.release(connection)
 
     def _stale(self) -> Stale:
         return Stale(

@@ -27,7 +27,8 @@ from perennial.tasks import patiently, together
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS = 0.05
+# The pause after a write. A busy partition takes the longer one, so that a write's fixed cost is spread further.
+PAUSE_SECONDS, BUSY_PAUSE_SECONDS, BUSY_EVENTS = 0.05, 0.2, 30
 CHECK_SECONDS = 1
 PACK_SECONDS = 600
 
@@ -81,13 +82,14 @@ class Projector:
             await self._changed.wait()
             timer.cancel()
             self._changed.clear()
+            busy = len(self._changes.events) > BUSY_EVENTS
             try:
                 await self._write(*self._take())
                 crashpoints.reach("projected")
             except Unavailable:
                 # What piles up meanwhile is dropped at each try, so an outage costs no memory.
                 await patiently(lambda: self._replay(self._take()[1].offset))
-            await asyncio.sleep(BATCH_SECONDS)
+            await asyncio.sleep(BUSY_PAUSE_SECONDS if busy else PAUSE_SECONDS)
 
     def _take(self) -> tuple[int, Cursor, Changes]:
         taken = self._base, self.tip, self._changes

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Iterable
 from io import BytesIO
 from typing import Any
 
-from fastavro import schemaless_reader, schemaless_writer
+from fastavro import schemaless_reader
 from pydantic import ValidationError
 
 from perennial.core.errors import PerennialError, explain
 from perennial.core.events import Event, Record, Unreadable
 from perennial.core.text import shorten
 from perennial.log.registry import CONFLUENT, Registry
-from perennial.log.schemas import FOLDERS, SINGLE_OBJECT, R, Schema, from_datum, to_datum, versions
+from perennial.log.schemas import FOLDERS, SINGLE_OBJECT, R, Schema, from_datum, versions
 
 Encoder = Callable[[Record], bytes]
 
@@ -35,7 +35,7 @@ class Codec:
         schema = versions(kind)[-1]
         header = await self._registry.register(topic, schema.text) if self._registry else schema.header
         self._schemas[header] = schema
-        return lambda record: encode(record, schema, header)
+        return lambda record: header + schema.write(record)
 
     async def decode(self, kind: type[R], raw: bytes) -> R:
         return build(kind, await self.datum(raw))
@@ -100,13 +100,6 @@ class Codec:
 
 def is_framed(raw: bytes) -> bool:
     return raw.startswith((SINGLE_OBJECT, CONFLUENT))
-
-
-def encode(record: Record, schema: Schema, header: bytes) -> bytes:
-    stream = BytesIO()
-    stream.write(header)
-    schemaless_writer(stream, schema.parsed, to_datum(record))
-    return stream.getvalue()
 
 
 def build(kind: type[R], datum: dict[str, Any]) -> R:

@@ -58,6 +58,8 @@ _ALIASES = {
 _log = logging.getLogger("perennial.kafka")
 # One set of settings serves every role, so each role is bound to get some that it has no use for.
 _log.addFilter(lambda record: "CONFWARN" not in record.getMessage())
+# A broker that has just started always says this once.
+_log.addFilter(lambda record: "Coordinator load in progress" not in record.getMessage())
 
 
 def kafka_config(settings: Settings, role: Role) -> dict[str, Any]:

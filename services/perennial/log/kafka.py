@@ -9,7 +9,7 @@ from confluent_kafka import Message
 from perennial.core.errors import Unavailable
 from perennial.core.events import Record
 from perennial.core.messages import Command, Control, Layout, WriterSchema
-from perennial.log.codec import Codec, Encoder, Undecodable, encode
+from perennial.log.codec import Codec, Encoder, Undecodable
 from perennial.log.registry import Registry
 from perennial.log.schemas import FOLDERS, versions
 from perennial.log.sender import Sender
@@ -96,7 +96,7 @@ class Kafka:
         # Always the first version, and never through a registry: these are how a reader learns the rest.
         first = versions(Control)[0]
         await self.sender.send(
-            self.topics.control, key.encode(), encode(Control(body=entry), first, first.header), 0
+            self.topics.control, key.encode(), first.header + first.write(Control(body=entry)), 0
         )
 
     async def _read_control(self) -> list[WriterSchema | Layout]:

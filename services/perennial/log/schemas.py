@@ -1,8 +1,8 @@
-"""The Avro schemas that ship with this release, and turning records into their data and back."""
+"""The Avro schemas that ship with this release, and turning their data into records."""
 
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,6 +11,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from perennial.core.events import Event, Record
 from perennial.core.messages import Command, Control, DeadLetter, InboxMessage, Reply
+from perennial.log.avro_writer import Write, writer_for
 
 R = TypeVar("R", bound=Record)
 
@@ -44,21 +45,17 @@ class Schema:
         header = SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
         return cls(text, header, parse_schema(json.loads(canonical)))
 
+    @cached_property
+    def write(self) -> Write:
+        """Only for our own schemas."""
+        return writer_for(json.loads(to_parsing_canonical_form(self.parsed)))
+
 
 @cache
 def versions(kind: type[Record]) -> list[Schema]:
     """Every version of a topic's schema, oldest first. The last is the one that we write."""
     files = sorted((ROOT / FOLDERS[kind]).glob("v*.avsc"), key=lambda file: int(file.stem[1:]))
     return [Schema.parse(file.read_text(encoding="utf-8")) for file in files]
-
-
-def to_datum(record: Record) -> dict[str, Any]:
-    unions = _unions(type(record))
-    datum = record.model_dump(exclude=set(unions)) if unions else record.model_dump()
-    for field in unions:
-        branch = getattr(record, field)
-        datum[field] = f"{NAMESPACE}.{type(branch).__name__}", to_datum(branch)
-    return datum
 
 
 def from_datum(kind: type[R], datum: dict[str, Any]) -> R:

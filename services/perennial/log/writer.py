@@ -1,16 +1,17 @@
 """Appending to one partition of the trajectory topic, under a claim.
 
-A record is committed once its writer has read it back and the fencing rule has accepted it. Any number
-can be in flight, from any number of agents: that is the group commit.
+A record is committed once its writer has read it back and the fencing rule has accepted it. While one batch
+is on its way the next gathers, from any number of agents: that is the group commit. So an idle partition adds no
+delay, and a busy one costs the broker few requests and flushes.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
-from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from perennial import crashpoints
 from perennial.log.config import kafka_config
@@ -20,6 +21,7 @@ from perennial.settings import Settings
 
 # Below a stock broker's limit of 1 MiB, with room for the key and headers.
 MAX_RECORD_BYTES = 950_000
+_BATCH_SECONDS, _LONGEST_WAIT = 0.001, 0.01
 
 T = TypeVar("T")
 
@@ -33,6 +35,7 @@ class Journal:
 
     def __init__(self, settings: Settings, topic: str) -> None:
         self.topic = topic
+        self.busy: set[object] = set()  # The writers that have records on their way.
         self.tail = Tail(settings)
         self.producer = Producer(kafka_config(settings, "producer") | {"delivery.report.only.error": True})
 
@@ -60,7 +63,8 @@ class Writer(Generic[T]):
         self._journal, self._partition, self._on_commit = journal, partition, on_commit
         self._token = uuid4().hex.encode()
         self._n = 0
-        self._in_flight: deque[T | None] = deque()
+        self._in_flight: deque[T | None] = deque()  # The notes of all that is not committed, sent or not.
+        self._unsent: list[tuple[bytes | None, bytes | None, list[tuple[str, Any]]]] = []
         self._progress = asyncio.Event()
         self._failure: str | None = None
         self._failed = asyncio.Event()
@@ -82,11 +86,15 @@ class Writer(Generic[T]):
         if self._failure:
             return
         self._n += 1
+        if not self._in_flight:
+            self._send_soon()
         self._in_flight.append(note)
-        headers = stamp(self.epoch, self._n, positions)
-        self._journal.producer.produce(
-            self._journal.topic, value, key, self._partition, on_delivery=self._on_error, headers=headers
-        )
+        self._unsent.append((key, value, stamp(self.epoch, self._n, positions)))
+
+    def flush(self) -> None:
+        """Block until Kafka has all that was appended. Only a crash point needs this."""
+        self._send()
+        self._journal.producer.flush()
 
     async def catch_up(self, in_flight: int = 0) -> None:
         """Wait until all but the last `in_flight` of the records appended so far are committed."""
@@ -101,9 +109,25 @@ class Writer(Generic[T]):
 
     def close(self, reason: str = "closed") -> None:
         self._failure = self._failure or reason
+        self._journal.busy.discard(self)
         self._journal.tail.stop(self._reading)
         self._progress.set()
         self._failed.set()
+
+    def _send_soon(self) -> None:
+        """A broker takes a connection's batches one at a time. Rather than queue there, this one gathers here."""
+        ahead = len(self._journal.busy - {self})
+        self._journal.busy.add(self)
+        asyncio.get_running_loop().call_later(min(ahead * _BATCH_SECONDS, _LONGEST_WAIT), self._send)
+
+    def _send(self) -> None:
+        records, self._unsent = self._unsent, []
+        produce, topic, on_error = self._journal.producer.produce, self._journal.topic, self._on_error
+        try:
+            for key, value, headers in () if self._failure else records:
+                produce(topic, value, key, self._partition, on_delivery=on_error, headers=headers)
+        except (KafkaException, BufferError) as error:
+            self.close(f"Kafka did not take a record: {error}")
 
     async def _wait(self) -> None:
         if not self._failure:
@@ -136,4 +160,8 @@ class Writer(Generic[T]):
         if records and self.claimed:
             self._on_commit(notes)
             self._progress.set()
+            if not self._in_flight:
+                self._journal.busy.discard(self)
+            elif len(self._unsent) == len(self._in_flight):
+                self._send_soon()
         return None

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
 
 import httpx2
 import openai
@@ -17,10 +16,6 @@ _CONNECT_SECONDS = 30
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
 
-class _Refused(openai.OpenAIError):
-    """The client lets only its own kind of error through untouched."""
-
-
 class Pool(openai.DefaultAioHttpClient):
     """Connections for all models. It honours the proxy and certificate variables that the client does."""
 
@@ -28,13 +23,13 @@ class Pool(openai.DefaultAioHttpClient):
         # To aiohttp 0 is no limit, while None is 100. Idle connections go before uvicorn's 5 s drops them.
         super().__init__(limits=httpx2.Limits(max_connections=0, keepalive_expiry=4))
 
-    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+    async def open(self, request: httpx2.Request) -> httpx2.Response:
         """Straight to the transport: no redirect takes a key elsewhere, and no URL is logged."""
         response = await self._transport_for_url(request.url).handle_async_request(request)
         response.request = request
         if response.status_code < 300:
             return response
-        body = b""  # Read here, because the client would read it with no limit.
+        body = b""
         try:
             with suppress(httpx2.HTTPError):
                 async for chunk in response.aiter_bytes():
@@ -43,7 +38,7 @@ class Pool(openai.DefaultAioHttpClient):
                         break
         finally:
             await response.aclose()
-        raise _Refused(response.status_code, response.headers, body[:_MAX_ERROR_BYTES])
+        raise refusal(response.status_code, response.headers, body[:_MAX_ERROR_BYTES])
 
 
 class Client(openai.AsyncOpenAI):
@@ -64,34 +59,32 @@ class Client(openai.AsyncOpenAI):
         self._headers = {**hidden, "Accept-Encoding": "identity", "Connection": "close"}
         path = "/chat/completions" if model.api == "chat" else "/responses"
         self._options = FinalRequestOptions.construct(method="post", url=path)
-        self._blank: tuple[object, httpx2.Request] | None = None
+        self._pool = pool
+        self._blank: tuple[str | None, httpx2.Request] | None = None
 
     async def open(self, body: bytes, authorization: str | None) -> httpx2.Response:
         """A response that is still to be read. The caller closes it."""
-        headers = self._headers | {"Authorization": authorization or openai.omit}
-        options = self._options.model_copy(update={"content": body, "headers": headers})
+        blank = self._blank_request(authorization)
+        request = httpx2.Request(
+            "POST", blank.url, headers=blank.headers, content=body, extensions=blank.extensions
+        )
         try:
-            response = await self.request(httpx2.Response, options, stream=True)
-        except _Refused as refused:
-            raise refusal(*refused.args) from None
-        except openai.APIConnectionError as error:
-            raise broken(error.__cause__ or error) from None
+            response = await self._pool.open(request)
+        except httpx2.HTTPError as error:
+            raise broken(error) from None
         # llama.cpp offers to keep a connection and then drops it after a stream, under the next call.
         if self._headers["Connection"] == "close" and response.headers.get("server") != "llama.cpp":
-            self._headers["Connection"] = "keep-alive"
+            self._headers["Connection"], self._blank = "keep-alive", None
         return response
 
-    def _build_request(self, options: FinalRequestOptions, *, retries_taken: int = 0) -> httpx2.Request:
+    def _blank_request(self, authorization: str | None) -> httpx2.Request:
         """Parsing the same URL and merging the same headers would be a third of a call's CPU."""
-        if self._blank is None or self._blank[0] != options.headers:
-            blank = super()._build_request(options.model_copy(update={"content": None}))
+        if self._blank is None or self._blank[0] != authorization:
+            headers = self._headers | {"Authorization": authorization or openai.omit}
+            blank = self._build_request(self._options.model_copy(update={"headers": headers}))
             del blank.headers["Content-Length"]
-            self._blank = options.headers, blank
-        blank = self._blank[1]
-        assert isinstance(options.content, bytes)
-        return httpx2.Request(
-            "POST", blank.url, headers=blank.headers, content=options.content, extensions=blank.extensions
-        )
+            self._blank = authorization, blank
+        return self._blank[1]
 
     @staticmethod
     def chunks(response: httpx2.Response) -> AsyncIterator[bytes]:
