@@ -51,12 +51,12 @@ class ScriptedModel:
         self._filler = _event({"delta": {"content": "word "}, "finish_reason": None}) * (chunks - 1)
         self._open_turns: dict[str, Receipt] = {}
 
-    def reply(self, request: bytes) -> Reply:
+    def reply(self, request: bytes, may_stream: bool = True) -> Reply:
         message = self._decide(request)
         finish = "tool_calls" if "tool_calls" in message else "stop"
         prompt_tokens = len(request) // 4
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 20, "total_tokens": prompt_tokens + 20}
-        if not _STREAMED.search(request):
+        if not (may_stream and _STREAMED.search(request)):
             choice = {"message": message, "finish_reason": finish}
             return Reply("application/json", _completion("chat.completion", choice, usage))
         events = (

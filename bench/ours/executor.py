@@ -4,16 +4,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import orjson
 import uvloop
 
 from bench.model import TOOL_NAME, TOOL_RESULT, ScriptedModel
 from bench.workload import INSTRUCTIONS
 from perennial import Agent, Model, tool
-from perennial.core.events import ModelAnswered, ModelCalled, Usage
+from perennial.core.events import ModelAnswered, ModelCalled, ToolCall, Usage
 from perennial.executor import process
 from perennial.executor.definitions import Definitions
-from perennial.models.chat import ChatAnswer
-from perennial.models.sse import Decoder
 from perennial.settings import Settings
 
 
@@ -27,7 +26,7 @@ agent = Agent("bench", model="scripted", instructions=INSTRUCTIONS, tools=[look_
 
 
 class InProcess:
-    """As for the peers, the model gets a request's bytes and its reply is parsed. Only HTTP is left out."""
+    """As for the peers, the model gets a request's bytes and its reply is parsed whole. There is no HTTP."""
 
     def __init__(self) -> None:
         self._model = ScriptedModel()
@@ -35,14 +34,13 @@ class InProcess:
     async def call(
         self, model: Model, request: bytes, intent: ModelCalled, on_text: Callable[[str], None]
     ) -> tuple[ModelAnswered, Usage]:
-        answer = ChatAnswer()
-        for event in Decoder().feed(self._model.reply(request).body):
-            answer.take(event)
-        assert answer.usage
-        usage = Usage(
-            input_tokens=answer.usage["prompt_tokens"], output_tokens=answer.usage["completion_tokens"]
+        completion = orjson.loads(self._model.reply(request, may_stream=False).body)
+        message, used = completion["choices"][0]["message"], completion["usage"]
+        calls = tuple(ToolCall(**call["function"]) for call in message.get("tool_calls", ()))
+        answer = ModelAnswered(
+            step=intent.step, attempt=intent.attempt, text=message["content"] or "", calls=calls
         )
-        return answer.event(intent), usage
+        return answer, Usage(input_tokens=used["prompt_tokens"], output_tokens=used["completion_tokens"])
 
     def key_stamp(self, model: Model) -> object:
         return None

@@ -1,6 +1,6 @@
 """The local stack on empty storage, executors in processes of their own, and a service that talks to them.
 
-The service uses nothing but Kafka: it produces to the inbox and reads its answers from the replies topic.
+The service uses nothing but Kafka: it produces to the inbox and reads its answers from the trajectory topic.
 """
 
 import asyncio
@@ -14,9 +14,11 @@ from confluent_kafka.admin import AdminClient
 
 from bench import servers
 from perennial.core.errors import PerennialError
-from perennial.core.messages import InboxMessage, Reply
+from perennial.core.events import Event, TurnEnded
+from perennial.core.messages import InboxMessage
 from perennial.local.process import Process
 from perennial.local.stack import Stack
+from perennial.log.cursor import Cursor
 from perennial.log.kafka import Kafka
 from perennial.log.tail import Feed
 from perennial.settings import Settings
@@ -40,7 +42,8 @@ class Rig:
             settings = Settings.load(home=home, kafka=local.kafka)
             async with Kafka.open(settings, create=True) as kafka, AsyncExitStack() as stack:
                 rig = cls(home, env, kafka, stack)
-                stack.callback(asyncio.create_task(rig._read_replies()).cancel)
+                for partition in range(kafka.topics.partitions):
+                    stack.callback(asyncio.create_task(rig._read_answers(partition)).cancel)
                 yield rig
 
     async def executor(self, model_url: str | None) -> Process:
@@ -73,16 +76,19 @@ class Rig:
                 return await asyncio.sleep(1)
 
     async def turn(self, agent: str, text: str) -> str:
-        topics, message_id = self.kafka.topics, uuid4().hex
-        answer = self._answers[message_id] = asyncio.get_running_loop().create_future()
-        message = InboxMessage(id=message_id, text=text, reply_to=topics.replies)
+        topics = self.kafka.topics
+        answer = self._answers[agent] = asyncio.get_running_loop().create_future()
+        message = InboxMessage(id=uuid4().hex, text=text)
         await self.kafka.send(topics.inbox, agent.encode(), message, topics.partition_of(agent))
         return await answer
 
-    async def _read_replies(self) -> None:
-        with Feed(self.kafka.tail, self.kafka.topics.replies, 0, 0) as feed:
+    async def _read_answers(self, partition: int) -> None:
+        cursor = Cursor()
+        with Feed(self.kafka.tail, self.kafka.topics.trajectory, partition, 0) as feed:
             while True:
                 for record in await feed.take(1000):
-                    reply = await self.kafka.codec.decode(Reply, record.value() or b"")
-                    if (answer := self._answers.pop(reply.message_id, None)) and not answer.done():
-                        answer.set_result(reply.text)
+                    if cursor.accept(record) and b"turn_ended" in (value := record.value() or b"")[:200]:
+                        event = await self.kafka.codec.decode(Event, value)
+                        assert isinstance(event.body, TurnEnded)
+                        if not (answer := self._answers.pop(event.agent)).done():
+                            answer.set_result(event.body.text)

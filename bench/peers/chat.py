@@ -59,7 +59,7 @@ async def async_model(url: str | None) -> AsyncIterator[Callable[[list[Message]]
 
 
 def _in_process(messages: list[Message]) -> Message:
-    reply = _MODEL.reply(orjson.dumps(_request(messages)))
+    reply = _MODEL.reply(orjson.dumps(_request(messages)), may_stream=False)
     return dict(orjson.loads(reply.body)["choices"][0]["message"])
 
 
