@@ -9,7 +9,7 @@ import resource
 import signal
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 
 import orjson
 import uvloop
@@ -28,13 +28,15 @@ class Result:
     figures: Figures
 
 
-def contend(start: Start, versions: str) -> None:
+def contend(start: Start, versions: str, has_jvm: bool = False) -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("model", choices=["in-process", "http"])
     add_load_options(parser)
     arguments = parser.parse_args()
     scenario, load = SCENARIOS[arguments.scenario], read_load(arguments)
+    if not has_jvm:
+        load = replace(load, warmup=min(load.warmup, 5))
 
     async def measure(model_url: str | None) -> Figures:
         async with start(model_url) as system:

@@ -49,6 +49,7 @@ class ScriptedModel:
 
     def __init__(self, chunks: int = 1) -> None:
         self._filler = _event({"delta": {"content": "word "}, "finish_reason": None}) * (chunks - 1)
+        self._words = "word " * (chunks - 1)
         self._open_turns: dict[str, Receipt] = {}
 
     def reply(self, request: bytes, may_stream: bool = True) -> Reply:
@@ -57,6 +58,7 @@ class ScriptedModel:
         prompt_tokens = len(request) // 4
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 20, "total_tokens": prompt_tokens + 20}
         if not (may_stream and _STREAMED.search(request)):
+            message["content"] = self._words + (message["content"] or "") or None
             choice = {"message": message, "finish_reason": finish}
             return Reply("application/json", _completion("chat.completion", choice, usage))
         events = (

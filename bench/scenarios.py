@@ -22,19 +22,19 @@ class Scenario:
 SCENARIOS = {
     "throughput": Scenario(
         throughput,
-        "{agents} agents run 11-step turns, each with a fresh history, for {window} s after {warmup} s.",
+        "{agents} agents run 11-step turns, each with a fresh history, for {window} s after a warm-up.",
         headline="steps/s",
         best=max,
     ),
     "latency": Scenario(
         latency,
-        "From a message to its first model call: {samples} turns, one at a time, after {warmup} s.",
+        "From a message to its first model call: {samples} turns, one at a time, after a warm-up.",
         headline="p50 ms",
         best=min,
     ),
     "long-prompts": Scenario(
         long_prompts,
-        "20 agents run turns of 183 model calls, for {window} s after {warmup} s. Perennial streams each "
+        "20 agents run turns of 126 model calls, for {window} s after a warm-up. Perennial streams each "
         "answer in 200 chunks, and the peer gets it whole.",
         headline="calls/s",
         best=max,

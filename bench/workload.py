@@ -21,7 +21,7 @@ from perennial.core.errors import PerennialError
 INSTRUCTIONS = "You look up records with the tool, and then answer."
 TOOL_CALLS = 5
 # A turn this long sends 200,000 bytes a request on average, which is 50,000 tokens.
-LONG_TOOL_CALLS = 182
+LONG_TOOL_CALLS = 125
 LONG_AGENTS = 20
 TURN_DEADLINE = 900
 IDLE_SECONDS = 0.05
@@ -44,9 +44,9 @@ class System:
 @dataclass(frozen=True)
 class Load:
     agents: int = 200
-    warmup: int = 30  # Seconds. A broker's JVM is still compiling for most of them.
-    window: int = 30
-    samples: int = 200
+    warmup: int = 50  # Seconds, while the broker's JVM compiles. A contender that has none gets 5.
+    window: int = 20
+    samples: int = 100
     waiting: int = 10_000
     results: int = 0  # How many tool results a waiting turn already has.
     events: int = 1_000_000  # In a long log.

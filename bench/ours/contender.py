@@ -1,6 +1,6 @@
 """The turn on Perennial: one executor with default settings, on the local broker, which flushes every write.
 
-Each turn also crosses Kafka on its way in and on its way out. Neither counts as a step.
+Each turn also crosses Kafka on its way in, which does not count as a step.
 """
 
 from collections.abc import AsyncIterator
@@ -21,4 +21,4 @@ async def start(model_url: str | None) -> AsyncIterator[System]:
 
 
 if __name__ == "__main__":
-    contend(start, f"perennial {version('perennial-agents')}, Kafka {KAFKA_VERSION}")
+    contend(start, f"perennial {version('perennial-agents')}, Kafka {KAFKA_VERSION}", has_jvm=True)

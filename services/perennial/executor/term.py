@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from itertools import islice
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from perennial import crashpoints
 from perennial.core import retries
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 # Beyond these, the inbox is left in Kafka, where it shows as lag.
 MAX_UNCOMMITTED = 2000
 MAX_QUEUED = 1000
-_INTENTS = frozenset(get_args(Intent))
 
 
 class TooLarge(Exception):
@@ -77,7 +76,7 @@ class Term:
         resident.transcript.add(event)
         resident.uncommitted += 1
         attempt = None
-        if type(event.body) in _INTENTS:
+        if isinstance(event.body, Intent):
             attempt = Attempt(event.body, Work(state, deployed, resident.transcript), self._ended)
             resident.attempts.append(attempt)
             self.services.attempts.open(attempt)

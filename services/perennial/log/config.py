@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 8 << 20
 _DEFAULTS: dict[Role, dict[str, Any]] = {
     "admin": {},
     "producer": {
-        "linger.ms": 1,
+        "linger.ms": 0,  # The writer gathers its own batches.
         "compression.type": "lz4",
         "message.max.bytes": MAX_MESSAGE_BYTES + (64 << 10),
         # With room to spare below a stock broker's limit, which applies to a whole batch.
