@@ -1,11 +1,17 @@
 """Real servers for every test, and an environment that holds none of the developer's settings."""
 
+import asyncio
 import os
+from contextlib import ExitStack
+from pathlib import Path
 
 import hypothesis
 import pytest
 
-from tests import servers
+from sandboxd.runtime.install import install
+from sandboxd.runtime.tools import Tools
+from sandboxd.settings import Settings as SandboxSettings
+from tests import hosts, servers
 from tests.deployment import Deployment
 
 hypothesis.settings.register_profile("perennial", derandomize=True, deadline=None, database=None)
@@ -15,9 +21,14 @@ hypothesis.settings.load_profile("perennial")
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.upper().startswith(("PERENNIAL_", "OPENAI_")) and not name.startswith("PERENNIAL_TEST_"):
+        if name.upper().startswith(("PERENNIAL_", "OPENAI_", "SANDBOXD_")) and not name.startswith(
+            "PERENNIAL_TEST_"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PERENNIAL_HOME", str(tmp_path))
+    # As on a machine that cannot run sandboxes, whatever other tests have installed.
+    monkeypatch.setenv("SANDBOXD_TOOLS", str(tmp_path / "no-tools"))
+    monkeypatch.setenv("SANDBOXD_HOME", str(tmp_path / "sandboxd"))
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +71,61 @@ def schema_registry(tmp_path_factory):
     """The base URL of Apicurio's Confluent-compatible API."""
     with servers.running(servers.Apicurio(tmp_path_factory.mktemp("registry"))) as registry:
         yield registry.url
+
+
+@pytest.fixture(scope="session")
+def sandbox_store(tmp_path_factory):
+    """An object store that has the template `tiny`. Name one in PERENNIAL_TEST_SANDBOX_STORE to keep its builds."""
+    install(Tools(SandboxSettings.load().tools), None, print)
+    return Path(os.environ.get("PERENNIAL_TEST_SANDBOX_STORE") or tmp_path_factory.mktemp("sandbox-store"))
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory, sandbox_store):
+    """A sandboxd that all tests share. To kill one, use `own_daemon`."""
+    daemon = hosts.Daemon(tmp_path_factory.mktemp("sandboxd"), sandbox_store).start()
+    template = hosts.tiny_template(tmp_path_factory.mktemp("tiny"))
+
+    async def build():
+        async with daemon.client() as client:
+            await client.build(template)
+
+    try:
+        asyncio.run(build())
+        yield daemon
+    finally:
+        daemon.stop()
+
+
+@pytest.fixture
+def own_daemon(tmp_path_factory, sandbox_store, daemon):
+    """Starts another host, with an empty disk and by default the same store."""
+    with ExitStack() as stack:
+
+        def start(store=sandbox_store, **env):
+            stack.callback((own := hosts.Daemon(tmp_path_factory.mktemp("sandboxd"), store, **env)).stop)
+            return own.start()
+
+        yield start
+
+
+@pytest.fixture
+async def sandboxes(daemon):
+    """A client of the shared sandboxd. What a test leaves running there is deleted."""
+    async with daemon.client() as client:
+        yield client
+        for each in await client.sandboxes():
+            if each.host == daemon.id:
+                await client.sandbox(each.id).delete()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all that needs sandboxd, so that templates are built once. A first build takes minutes."""
+    for item in items:
+        if "daemon" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("sandboxd"))
+            item.add_marker(pytest.mark.timeout(900))
 
 
 @pytest.fixture

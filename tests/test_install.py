@@ -12,7 +12,7 @@ from perennial.testing import ScriptedModel, ScriptedServer, call
 from tests.cli.command import run_demo
 
 ROOT = Path(__file__).parents[1]
-SOURCE = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "services", "schemas")
+SOURCE = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "services", "schemas", "sandboxd")
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -1,0 +1,112 @@
+"""Sandboxes, their checkpoints and their tunnels."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from sandboxd import wire
+from sandboxd.api.given import TheClaim, TheHost, TheSandbox, TheTunnels
+from sandboxd.storage.records import Record
+
+router = APIRouter(prefix="/sandboxes", tags=["sandboxes"])
+
+
+def _shown(record: Record) -> wire.Sandbox:
+    template = record.template
+    derived = {
+        "template": template.name,
+        "workdir": template.workdir,
+        "port": template.ready and template.ready.port,
+    }
+    return wire.Sandbox.model_validate(dict(record) | derived)
+
+
+@router.post("")
+async def create(host: TheHost, wanted: wire.NewSandbox) -> wire.Sandbox:
+    """Restore a template's golden checkpoint, or any other, as a new sandbox."""
+    return _shown(await host.create(wanted))
+
+
+@router.get("")
+async def list_sandboxes(host: TheHost) -> list[wire.Sandbox]:
+    records = await asyncio.to_thread(host.services.records.sandboxes)
+    return [_shown(record) for record in records if record.state != "deleted"]
+
+
+@router.get("/{id}")
+async def describe(sandbox: TheSandbox) -> wire.Sandbox:
+    """This does not wake it."""
+    return _shown(await sandbox.current())
+
+
+@router.delete("/{id}", status_code=204)
+async def delete(sandbox: TheSandbox, tunnels: TheTunnels) -> None:
+    for tunnel in (await sandbox.delete()).tunnels.values():
+        await tunnels.release(tunnel)
+
+
+@router.post("/{id}/checkpoints")
+async def checkpoint(sandbox: TheSandbox, claim: TheClaim) -> wire.Checkpoint:
+    """Answers once it is in the object store. The sandbox runs on."""
+    return (await sandbox.checkpoint(claim)).summary()
+
+
+@router.get("/{id}/checkpoints")
+async def list_checkpoints(
+    host: TheHost, sandbox: TheSandbox, last: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> list[wire.Checkpoint]:
+    records, id = host.services.records, (await sandbox.current()).id
+    return await asyncio.to_thread(
+        lambda: [records.manifest(each).summary() for each in records.checkpoint_ids(id)[-last:]]
+    )
+
+
+@router.post("/{id}/suspend")
+async def suspend(sandbox: TheSandbox) -> wire.Sandbox:
+    await sandbox.suspend()
+    return _shown(sandbox.record)
+
+
+@router.post("/{id}/resume")
+async def resume(sandbox: TheSandbox, force: bool = False) -> wire.Sandbox:
+    """`force` takes it from another host, losing what it has done since its last checkpoint."""
+    await sandbox.resume(force)
+    return _shown(sandbox.record)
+
+
+@router.post("/{id}/rollback")
+async def roll_back(
+    host: TheHost, sandbox: TheSandbox, checkpoint: wire.CheckpointId | None = None
+) -> wire.Sandbox:
+    """By default to its last checkpoint."""
+    await host.roll_back(sandbox.id, checkpoint)
+    return _shown(sandbox.record)
+
+
+@router.post("/{id}/rebase")
+async def rebase(host: TheHost, sandbox: TheSandbox, template: wire.Name | None = None) -> wire.Sandbox:
+    """Keep its changes under the working folder, on the latest build of a template, by default its own."""
+    await host.rebase(sandbox.id, template)
+    return _shown(sandbox.record)
+
+
+@router.post("/{id}/forks")
+async def fork(
+    host: TheHost, sandbox: TheSandbox, count: Annotated[int, Query(ge=1, le=1000)] = 1
+) -> list[wire.Sandbox]:
+    """Checkpoint it, and restore that `count` times."""
+    return [_shown(record) for record in await host.fork(sandbox.id, count)]
+
+
+@router.put("/{id}/tunnels/{port}")
+async def open_tunnel(
+    tunnels: TheTunnels, id: wire.Name, port: wire.Port, wanted: wire.NewTunnel
+) -> wire.Tunnel:
+    """For a port that is open already, this gives a new token."""
+    return await tunnels.open(id, port, wanted)
+
+
+@router.delete("/{id}/tunnels/{port}", status_code=204)
+async def close_tunnel(tunnels: TheTunnels, id: wire.Name, port: wire.Port) -> None:
+    await tunnels.close(id, port)

@@ -1,0 +1,96 @@
+"""Templates, and making or finding sandboxes."""
+
+import asyncio
+import secrets
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Self
+
+from pydantic import TypeAdapter
+
+from sandboxd import template_file, wire
+from sandboxd.client.sandbox import Sandbox
+from sandboxd.client.transport import Transport, discover
+from sandboxd.errors import SandboxError, Unavailable
+
+
+class Client:
+    """Use it with `async with`. With no URL it finds sandboxd as the CLI does.
+
+    A call that is safe to repeat is tried for `patience` seconds while sandboxd cannot be reached.
+    """
+
+    def __init__(self, url: str | None = None, token: str = "", *, patience: float = 30) -> None:
+        self._address, self._patience = (url, token) if url else discover(), patience
+
+    async def __aenter__(self) -> Self:
+        self._transport = Transport(*self._address, self._patience)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    def sandbox(
+        self, id: str, *, incarnation: int | None = None, caller: str | None = None, epoch: int = 0
+    ) -> Sandbox:
+        """With `incarnation`, its calls raise RolledBack at any other. With `caller`, Fenced after a higher `epoch`."""
+        claim = {"Sandboxd-Incarnation": incarnation, "Sandboxd-Caller": caller, "Sandboxd-Epoch": epoch}
+        return Sandbox(self._transport, id, {name: str(value) for name, value in claim.items() if value})
+
+    async def create(
+        self,
+        template: str | None = None,
+        *,
+        checkpoint: str | None = None,
+        id: str | None = None,
+        limits: wire.Limits | None = None,
+        egress: Sequence[str] | None = None,
+        gateways: Sequence[str] | None = None,
+        idle_seconds: float | None = None,
+        mounts: Sequence[wire.CodeMount] = (),
+    ) -> Sandbox:
+        """From a template or a checkpoint, which also gives what is left out. An `id` that exists is returned."""
+        wanted = wire.NewSandbox.checked(
+            id=id or f"sb-{secrets.token_hex(5)}",
+            template=template,
+            checkpoint=checkpoint,
+            limits=limits,
+            egress=egress,
+            gateways=gateways,
+            idle_seconds=idle_seconds,
+            mounts=mounts,
+        )
+        made = await self._transport.call(
+            "POST", "/sandboxes", repeatable=True, json=wanted.model_dump(mode="json")
+        )
+        return self.sandbox(wire.Sandbox.model_validate_json(made).id)
+
+    async def sandboxes(self) -> list[wire.Sandbox]:
+        return TypeAdapter(list[wire.Sandbox]).validate_json(await self._transport.call("GET", "/sandboxes"))
+
+    async def templates(self) -> list[wire.BuiltTemplate]:
+        return TypeAdapter(list[wire.BuiltTemplate]).validate_json(
+            await self._transport.call("GET", "/templates")
+        )
+
+    async def delete_template(self, name: str) -> None:
+        await self._transport.call("DELETE", f"/templates/{wire.checked(wire.Name, name)}")
+
+    async def build(
+        self, file: Path | str, *, on_log: Callable[[str], object] = lambda _: None, afresh: bool = False
+    ) -> wire.BuiltTemplate:
+        """`file` is a template file, its folder, or a built-in template's name."""
+        with tempfile.TemporaryFile() as archive:
+            await asyncio.to_thread(template_file.pack, file, archive)
+            archive.seek(0)
+            async with self._transport.stream(
+                "POST", "/templates", {"afresh": afresh}, data=archive
+            ) as response:
+                async for raw in response.content:
+                    if (line := wire.BuildLine.model_validate_json(raw)).built:
+                        return line.built
+                    if line.error:
+                        raise SandboxError(line.error)
+                    on_log(line.log)
+        raise Unavailable("sandboxd stopped in the middle of the build.")

@@ -1,0 +1,90 @@
+"""Finding sandboxd, and making requests of it."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import platformdirs
+
+from sandboxd.errors import KINDS, SandboxError, Unavailable
+from sandboxd.settings import Settings
+
+
+def discover() -> tuple[str, str]:
+    """A URL and a token: from the variables, else of a running `perennial dev`, else of `sandboxd serve`."""
+    settings = Settings.load()
+    if settings.url:
+        return settings.url, settings.token.get_secret_value() if settings.token else ""
+    dev_home = Path(os.environ.get("PERENNIAL_HOME") or platformdirs.user_data_path("perennial"))
+    places = [(dev_home / "dev.json", "sandboxd_"), (settings.address_file, "")]
+    for file, prefix in reversed(places) if "home" in settings.model_fields_set else places:
+        with suppress(OSError, ValueError, KeyError):
+            if (found := json.loads(file.read_bytes()))[f"{prefix}url"]:
+                return found[f"{prefix}url"], found[f"{prefix}token"]
+    raise SandboxError(
+        "No sandboxd was found. Run `sandboxd serve` or `perennial dev`, or set SANDBOXD_URL and SANDBOXD_TOKEN."
+    )
+
+
+class Transport:
+    """A request that is safe to repeat is tried for `patience` seconds, which outlasts a restart of sandboxd."""
+
+    def __init__(self, url: str, token: str, patience: float) -> None:
+        self._url, self._patience = url.rstrip("/"), patience
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"},
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=3600),  # A first build takes minutes.
+            read_bufsize=1 << 20,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def call(self, method: str, path: str, repeatable: bool = False, **request: Any) -> bytes:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                async with self.stream(method, path, **request) as response:
+                    return await response.read()
+            except _Unreachable as error:
+                if time.monotonic() > deadline or not (repeatable or method == "GET" or error.never_sent):
+                    raise Unavailable(str(error)) from None
+                await asyncio.sleep(0.2)
+
+    @asynccontextmanager
+    async def stream(
+        self, method: str, path: str, query: Mapping[str, object] | None = None, **request: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        params = {name: str(value) for name, value in (query or {}).items() if value is not None}
+        try:
+            async with self._session.request(
+                method, f"{self._url}/v1{path}", params=params, **request
+            ) as response:
+                if response.status >= 400:
+                    raise _error(response.status, await response.read())
+                yield response
+        except aiohttp.InvalidURL:
+            raise SandboxError("SANDBOXD_URL must be a URL, such as http://localhost:7700.") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            unreachable = _Unreachable(f"sandboxd at {self._url} did not answer ({type(error).__name__}).")
+            unreachable.never_sent = isinstance(error, aiohttp.ClientConnectorError) and "data" not in request
+            raise unreachable from None
+
+
+class _Unreachable(Unavailable):
+    never_sent = False
+
+
+def _error(status: int, body: bytes) -> SandboxError:
+    try:
+        problem = json.loads(body)
+        return KINDS.get(problem["error"], SandboxError)(problem["message"])
+    except (ValueError, KeyError, TypeError):
+        return (_Unreachable if status > 501 else SandboxError)(f"sandboxd answered with status {status}.")

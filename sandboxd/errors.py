@@ -1,0 +1,82 @@
+"""Errors that are meant for a person to read. The API sends them by name, and the client raises them again."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+
+class SandboxError(Exception):
+    """Says what happened, to what, and what to do next."""
+
+    status = 400
+
+
+class Unauthorized(SandboxError):
+    status = 401
+
+
+class Forbidden(SandboxError):
+    status = 403
+
+
+class NotFound(SandboxError):
+    status = 404
+
+
+class Conflict(SandboxError):
+    status = 409
+
+
+class Fenced(Conflict):
+    """A caller with a higher epoch has taken over. Nothing was done."""
+
+
+class RolledBack(Conflict):
+    """The sandbox is not at the incarnation that the call names. Nothing was done."""
+
+
+class TooLarge(SandboxError):
+    status = 413
+
+
+class Corrupt(SandboxError):
+    """Something in the object store is missing, or does not match its checksum."""
+
+    status = 500
+
+
+class Unavailable(SandboxError):
+    """It may work if tried again."""
+
+    status = 503
+
+
+KINDS = {
+    kind.__name__: kind
+    for kind in (
+        Unauthorized,
+        Forbidden,
+        NotFound,
+        Conflict,
+        Fenced,
+        RolledBack,
+        TooLarge,
+        Corrupt,
+        Unavailable,
+    )
+}
+
+
+class Invalid(Protocol):
+    """pydantic's error, or FastAPI's."""
+
+    def errors(self) -> Sequence[Any]: ...
+
+
+def explain(error: Invalid) -> str:
+    """Name each wrong field and why, but not its value, which may be huge or secret."""
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg'].removeprefix('Value error, ')}".removeprefix(
+            ": "
+        )
+        for each in error.errors()[:10]
+    )

@@ -1,0 +1,1 @@
+"""Sandboxes, templates and tunnels: what lasts longer than a container."""

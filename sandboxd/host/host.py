@@ -1,0 +1,170 @@
+"""All the sandboxes that one sandboxd serves, and its chores."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from weakref import WeakValueDictionary
+
+from sandboxd import metrics, wire
+from sandboxd.errors import NotFound, SandboxError
+from sandboxd.host.rebase import rebased
+from sandboxd.host.sandbox import Sandbox
+from sandboxd.host.services import Services
+from sandboxd.host.templates import Templates
+from sandboxd.network.gateways import check_names
+from sandboxd.storage import garbage
+from sandboxd.storage.records import Manifest, Record, now
+
+log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(self, services: Services) -> None:
+        self.services, self.templates = services, Templates(services)
+        # One object for each ID while anything uses it, so a suspended sandbox costs no memory.
+        self._known: WeakValueDictionary[str, Sandbox] = WeakValueDictionary()
+        self._stopping = asyncio.Event()
+        self._background: set[asyncio.Task[bool]] = set()
+        metrics.RUNNING.set_function(lambda: len(services.running))
+
+    def sandbox(self, id: str) -> Sandbox:
+        """Whether it exists shows when it is used."""
+        return self._known.setdefault(id, self._known.get(id) or Sandbox(self.services, id))
+
+    async def create(self, wanted: wire.NewSandbox) -> Record:
+        sandbox = self.sandbox(wanted.id or f"sb-{secrets.token_hex(5)}")
+        if wanted.id:
+            with suppress(NotFound):
+                return await sandbox.current()
+        manifest = await (
+            self.checkpoint(wanted.checkpoint)
+            if wanted.checkpoint
+            else self.templates.golden(wanted.template or "")
+        )
+        own = {
+            name: value for name, value in wanted if name in ("limits", "egress", "gateways", "idle_seconds")
+        }
+        template = manifest.template.model_copy(
+            update={name: value for name, value in own.items() if value is not None}
+        )
+        check_names(self.services.gateways, template.gateways)
+        await sandbox.create(manifest, template, wanted.mounts)
+        return sandbox.record
+
+    async def fork(self, id: str, count: int) -> list[Record]:
+        """All or none."""
+        wanted = wire.NewSandbox(checkpoint=(await self.sandbox(id).checkpoint()).id)
+        forks = await asyncio.gather(*(self.create(wanted) for _ in range(count)), return_exceptions=True)
+        made = [fork for fork in forks if isinstance(fork, Record)]
+        for error in (fork for fork in forks if isinstance(fork, BaseException)):
+            await asyncio.gather(*(self.sandbox(fork.id).delete() for fork in made))
+            raise error
+        return made
+
+    async def roll_back(self, id: str, checkpoint: str | None) -> None:
+        sandbox = self.sandbox(id)
+        await sandbox.roll_back(
+            await self.checkpoint(checkpoint or (await sandbox.current()).checkpoint), "It was rolled back."
+        )
+
+    async def rebase(self, id: str, template: str | None) -> None:
+        sandbox = self.sandbox(id)
+        golden = await self.templates.golden(template or (await sandbox.current()).template.name)
+        await sandbox.rebase(partial(rebased, self.services, id, golden))
+
+    async def checkpoint(self, id: str) -> Manifest:
+        """One that garbage collection is sure to leave alone while it is restored."""
+        records = self.services.records
+        manifest = await asyncio.to_thread(records.manifest, id)
+        owner = await asyncio.to_thread(records.sandbox, id.partition("@")[0])
+        kept = self._retention if owner and owner.state != "deleted" else garbage.GRACE / 2
+        if now() - manifest.created > kept and id not in await asyncio.to_thread(records.heads):
+            raise NotFound(f"The checkpoint {id} has passed its retention, or its sandbox was deleted.")
+        return manifest
+
+    async def adopt(self) -> None:
+        """Take up the containers that an earlier run left, or remove them."""
+        services = self.services
+        records = await asyncio.to_thread(services.records.sandboxes)
+        ours = {
+            each.container: each
+            for each in records
+            if (each.state, each.host) == ("running", services.machine.id)
+        }
+        for container in services.starter.leftovers():
+            if container.id in ours and container.adopt():
+                record = ours.pop(container.id)
+                await self.sandbox(record.id).adopt(
+                    services.starter.take_up(container, record.template), record
+                )
+                log.info("Adopted %s.", record.id)
+            else:
+                await asyncio.to_thread(container.destroy)
+        for record in ours.values():
+            await self.sandbox(record.id).current()
+
+    async def run(self) -> None:
+        """Do the chores until `stop`, and then suspend everything."""
+        await self.templates.load_pools()
+        await asyncio.gather(
+            self._every(0.25, "idle", partial(self._each, Sandbox.tend)),
+            self._every(0.1, "pools", lambda: self.services.starter.top_up(self.templates.pooled.values())),
+            self._every(5, "cache", self._trim_cache),
+            self._every(3600, "garbage", self.collect_garbage),
+        )
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        await self.services.starter.close()
+        await self._each(Sandbox.suspend)
+
+    def in_background(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+        self._background.add(task := asyncio.create_task(_logged(name, job)))
+        task.add_done_callback(self._background.discard)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def collect_garbage(self) -> int:
+        return await asyncio.to_thread(
+            garbage.collect, self.services.records, self.services.cache.chunks, self._retention
+        )
+
+    @property
+    def _retention(self) -> timedelta:
+        return timedelta(days=self.services.settings.retention_days)
+
+    async def _trim_cache(self) -> None:
+        limit, in_use = self.services.settings.cache_bytes, self.services.starter.in_use
+        metrics.CACHE.set(await asyncio.to_thread(self.services.cache.trim, limit, in_use))
+
+    async def _each(self, job: Callable[[Sandbox], Awaitable[None]]) -> None:
+        waiting = list(self.services.running.values())
+
+        async def work() -> None:
+            while waiting:
+                await _logged(job.__name__, partial(job, waiting.pop()))
+
+        await asyncio.gather(work(), work())
+
+    async def _every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
+        pause = seconds
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+                return
+            pause = seconds if await _logged(name, job) else max(seconds, 10)
+
+
+async def _logged(name: str, job: Callable[[], Awaitable[object]]) -> bool:
+    try:
+        await job()
+    except Exception as error:
+        metrics.FAILURES.labels(name).inc()
+        log.error("The job `%s` failed. %s", name, error, exc_info=not isinstance(error, SandboxError))
+        return False
+    return True

@@ -1,0 +1,336 @@
+"""One sandbox's life. Its record in the object store is the truth, and every change of state is written there.
+
+Changes take turns under one lock. A use passes through that lock, so it is held for as long as a change takes.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+from sandboxd import crashpoints, metrics, wire
+from sandboxd.destinations import Destinations
+from sandboxd.errors import Conflict, Fenced, NotFound, RolledBack, SandboxError, Unavailable
+from sandboxd.host.code_mounts import check_out
+from sandboxd.host.instance import Instance
+from sandboxd.host.services import Services
+from sandboxd.network.gateways import routes_for
+from sandboxd.storage.records import Manifest, Record, new_checkpoint_id
+
+log = logging.getLogger(__name__)
+
+# How long a suspend waits for answers that are on their way through a tunnel.
+DRAIN_SECONDS = 30
+MAX_CALLERS = 1000
+_HOOK_SECONDS = 60
+
+
+class Claim(NamedTuple):
+    """What a call assumes: the sandbox's incarnation, and that no later epoch has replaced its caller."""
+
+    incarnation: int | None = None
+    caller: str | None = None
+    epoch: int = 0
+
+
+ANYONE = Claim()
+
+
+class Sandbox:
+    """`requests` counts the tunnels' unanswered ones."""
+
+    def __init__(self, services: Services, id: str) -> None:
+        self.id, self._services = id, services
+        self.instance: Instance | None = None
+        self.requests = 0
+        self._record: Record | None = None
+        self._lock = asyncio.Lock()
+        self._calls = 0
+        self._used = time.monotonic()
+
+    @property
+    def record(self) -> Record:
+        if not self._record or self._record.state == "deleted":
+            raise NotFound(f"There is no sandbox {self.id}.")
+        return self._record
+
+    def touch(self) -> None:
+        self._used = time.monotonic()
+
+    async def current(self) -> Record:
+        async with self._turn():
+            return self.record
+
+    async def awake(self) -> Instance:
+        async with self._turn():
+            return await self._wake()
+
+    @asynccontextmanager
+    async def use(self, claim: Claim = ANYONE, repeats: str | None = None) -> AsyncIterator[Instance]:
+        """For one short call. A replaced caller may still repeat a command that it has started."""
+        async with self._turn():
+            instance = await self._wake()
+            try:
+                await self._check(claim)
+            except Fenced as fenced:
+                try:
+                    await instance.guest.command(repeats or "")
+                except NotFound:
+                    raise fenced from None
+            self._calls += 1
+        try:
+            yield instance
+        finally:
+            self._calls -= 1
+            self.touch()
+
+    async def create(
+        self, manifest: Manifest, template: wire.Template, mounts: tuple[wire.CodeMount, ...]
+    ) -> None:
+        async with self._turn():
+            if (earlier := self._record) and earlier.state != "deleted":
+                return
+            record = Record(
+                id=self.id,
+                state="suspended",
+                host="",
+                checkpoint=manifest.id,
+                template=template,
+                mounts=manifest.mounts + mounts,
+            )
+            if earlier:
+                notice = "It was deleted, and has been made anew."
+                record.version, record.incarnation, record.notice = (
+                    earlier.version,
+                    earlier.incarnation + 1,
+                    notice,
+                )
+            self._record = record
+            instance = await self._start(manifest)
+            try:
+                if template.after_clone:
+                    await instance.run(template.after_clone, "after_clone", _HOOK_SECONDS)
+                for number, mount in enumerate(mounts, len(manifest.mounts)):
+                    await check_out(instance, number, mount)
+                if mounts:
+                    await self._checkpoint()
+            except SandboxError:
+                await self._end(state="deleted")
+                raise
+
+    async def adopt(self, instance: Instance, record: Record) -> None:
+        self._record = record
+        await self._run(instance)
+
+    async def checkpoint(self, claim: Claim = ANYONE) -> Manifest:
+        """A suspended sandbox is at its last one already."""
+        async with self._turn():
+            await self._check(claim)
+            return await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
+
+    async def suspend(self) -> None:
+        async with self._turn():
+            self._ours()
+            await self._suspend()
+
+    async def resume(self, take_over: bool) -> None:
+        async with self._turn():
+            if take_over and self.record.state == "running" and not self.instance:
+                await self._fall_back(
+                    self.record.checkpoint, "It was taken from a host that had not suspended it."
+                )
+            await self._wake()
+
+    async def roll_back(self, manifest: Manifest, why: str) -> None:
+        async with self._turn():
+            self._ours()
+            await self._fall_back(manifest.id, why)
+            await self._wake()
+
+    async def rebase(self, onto: Callable[[Manifest], Manifest]) -> None:
+        """`onto` blocks, and makes a stored checkpoint out of the current one."""
+        async with self._turn():
+            head = await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
+            manifest = await asyncio.to_thread(onto, head)
+            why = f"It was rebased: only its changes under {head.template.workdir} were kept."
+            await self._fall_back(manifest.id, why, template=manifest.template)
+            await self._wake()
+
+    async def delete(self) -> Record:
+        async with self._turn():
+            record = self._ours()
+            await self._end(state="deleted", tunnels={}, epochs={})
+            return record
+
+    async def amend(self, change: Callable[[Record], dict[str, Any]]) -> Record:
+        async with self._turn():
+            if changes := change(self._ours()):
+                await self._write(**changes)
+            return self.record
+
+    async def tend(self) -> None:
+        """Notice a container that has died, and suspend one that is idle."""
+        if self._lock.locked() or not self.instance:
+            return
+        if (lazy := (container := self.instance.container).lazy) and lazy.loaded.done() and container.alive:
+            container.finish_loading()
+        if container.alive and not self._is_idle():
+            return
+        async with self._turn():
+            if self.instance and self._is_idle():
+                self.touch()  # If this fails, it is tried again after another idle time.
+                commands = await self.instance.guest.commands()
+                if all(each.background or each.exit_code is not None for each in commands):
+                    await self._suspend()
+
+    def _is_idle(self) -> bool:
+        limit = self.record.template.idle_seconds
+        return not (self._calls or self.requests) and 0 < limit < time.monotonic() - self._used
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        async with self._lock:
+            if self.instance and not self.instance.container.alive:
+                await self._fall_back(self.record.checkpoint, self.instance.container.cause_of_death())
+            elif not self.instance:  # Another host may have had it meanwhile.
+                self._record = record = await asyncio.to_thread(self._services.records.sandbox, self.id)
+                if record and (record.state, record.host) == ("running", self._services.machine.id):
+                    await self._fall_back(record.checkpoint, "Its host went down.")
+            yield
+
+    def _ours(self) -> Record:
+        if self.record.state == "running" and not self.instance:
+            raise Conflict(
+                f"{self.id} runs on the host {self.record.host}. If that is dead, resume it with --force."
+            )
+        return self.record
+
+    async def _check(self, claim: Claim) -> None:
+        record = self._ours()
+        if claim.incarnation not in (None, record.incarnation):
+            raise RolledBack(
+                f"{self.id} is at incarnation {record.incarnation}, not {claim.incarnation}. {record.notice}"
+            )
+        if claim.caller and claim.epoch != (highest := record.epochs.get(claim.caller, -1)):
+            if claim.epoch < highest:
+                raise Fenced(
+                    f"{claim.caller} has moved on to epoch {highest}, so epoch {claim.epoch} is refused."
+                )
+            others = [each for each in record.epochs.items() if each[0] != claim.caller][-MAX_CALLERS:]
+            await self._write(epochs=dict(others) | {claim.caller: claim.epoch})
+
+    async def _wake(self) -> Instance:
+        self.touch()
+        return self.instance or await self._start(await self._manifest(self._ours().checkpoint))
+
+    async def _start(self, manifest: Manifest) -> Instance:
+        record, starter = self.record, self._services.starter
+        instance = await starter.start(manifest, record.template)
+        changes: dict[str, Any] = {
+            "state": "running",
+            "host": self._services.machine.id,
+            "container": instance.container.id,
+        }
+        if reason := instance.lost_processes:
+            # A new sandbox has no host yet, and nothing to lose. One that has just fallen back hears of both.
+            earlier = f"{record.notice} " if record.container == "" and record.notice else ""
+            changes["notice"] = (
+                f"{earlier}It booted from the disk of {manifest.id}, without its processes. {reason}"
+            )
+            changes["incarnation"] = record.incarnation + bool(record.host)
+            metrics.LOSSES.inc(bool(record.host))
+        try:
+            await self._write(**changes)
+        except BaseException:
+            await starter.destroy(instance)
+            raise
+        await self._run(instance)
+        if instance.lost_processes:
+            try:
+                await instance.start_services()
+            except Conflict as error:  # Its files are still worth having, and may be what needs mending.
+                await self._write(notice=f"{self.record.notice} {error}")
+        self.touch()
+        return instance
+
+    async def _run(self, instance: Instance) -> None:
+        record, self.instance, self._services.running[self.id] = self.record, instance, self
+        routes = routes_for(self._services.gateways, record.template.gateways, record.mounts)
+        await instance.egress.open(Destinations(record.template.egress), routes, self.touch)
+
+    async def _suspend(self) -> None:
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self.requests and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        if self.instance:
+            await self._checkpoint(then_suspend=True)
+
+    async def _checkpoint(self, then_suspend: bool = False) -> Manifest:
+        instance, record = self.instance, self.record
+        assert instance
+        while self._calls:
+            with suppress(Unavailable):
+                await instance.guest.quiesce()
+            await asyncio.sleep(0.002)
+        head = await self._manifest(record.checkpoint)
+        facts = {
+            "template": record.template,
+            "mounts": record.mounts,
+            "template_layers": head.template_layers,
+        }
+        try:
+            manifest = await instance.checkpoint(
+                Manifest(id=new_checkpoint_id(self.id), layers=[], **facts), then_suspend
+            )
+            crashpoints.reach("chunks_stored")
+            await asyncio.to_thread(self._services.records.put_manifest, manifest)
+            crashpoints.reach("manifest_stored")
+            await self._write(checkpoint=manifest.id, state="suspended" if then_suspend else "running")
+            crashpoints.reach("recorded")
+        except BaseException:
+            instance.thaw()
+            raise
+        instance.container.build_on_checkpoint()
+        if then_suspend:
+            await self._destroy()
+        await asyncio.to_thread(self._services.cache.warm, manifest.layers[-1])
+        return manifest
+
+    async def _fall_back(self, checkpoint: str, why: str, **changes: Any) -> None:
+        """Give up all that has happened since a checkpoint, and say so."""
+        notice = f"{why} It is back at the checkpoint {checkpoint}."
+        incarnation = self.record.incarnation + 1
+        await self._end(
+            state="suspended",
+            checkpoint=checkpoint,
+            incarnation=incarnation,
+            notice=notice,
+            container="",
+            **changes,
+        )
+        metrics.LOSSES.inc()
+        log.warning("%s: %s", self.id, notice)
+
+    async def _end(self, **changes: Any) -> None:
+        await self._write(**changes)
+        await self._destroy()
+
+    async def _destroy(self) -> None:
+        instance, self.instance = self.instance, None
+        if instance:
+            del self._services.running[self.id]
+            await self._services.starter.destroy(instance)
+
+    async def _write(self, **changes: Any) -> None:
+        try:
+            self._record = await asyncio.to_thread(
+                self._services.records.advance, self.record.model_copy(update=changes)
+            )
+        except Conflict:
+            await self._destroy()  # What runs here is no longer the sandbox.
+            raise
+
+    async def _manifest(self, id: str) -> Manifest:
+        return await asyncio.to_thread(self._services.records.manifest, id)

@@ -1,0 +1,1 @@
+"""HTTP in and out of a sandbox: tunnels, the egress proxy and credential gateways."""

@@ -1,0 +1,124 @@
+"""sandboxd as a program. SIGTERM suspends every sandbox; after any other end they run on, to be adopted."""
+
+import asyncio
+import gc
+import json
+import logging
+import os
+import resource
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import uvicorn
+import uvloop
+
+from sandboxd.api.app import Door
+from sandboxd.errors import SandboxError
+from sandboxd.host.host import Host
+from sandboxd.host.services import Services
+from sandboxd.host.starter import Starter
+from sandboxd.host.tunnels import Tunnels
+from sandboxd.network.gateways import load_gateways
+from sandboxd.runtime.machine import Machine
+from sandboxd.settings import Settings
+from sandboxd.storage.cache import Cache
+from sandboxd.storage.chunks import Chunks
+from sandboxd.storage.records import Records
+from sandboxd.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, store: Store | None = None) -> None:
+    gateways = load_gateways(settings.gateways)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    sys.setswitchinterval(0.001)  # Hashing a checkpoint's pages on a thread must not hold up the tunnels.
+    with Machine.open(settings) as machine:
+        store = store or Store(settings.store_location)
+        cache = Cache(Chunks(store), machine.folder / "cache")
+        uvloop.run(
+            _serve(Services(settings, machine, Records(store), cache, Starter(machine, cache), gateways))
+        )
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are ours to handle."""
+        yield
+
+
+async def _serve(services: Services) -> None:
+    settings, loop = services.settings, asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(64, "sandboxd"))
+    # The same ports and token as last time, so that clients and preview links outlast a restart.
+    last = json.loads(kept.read_bytes()) if (kept := settings.home / "listening.json").exists() else {}
+    token = (
+        settings.token.get_secret_value()
+        if settings.token
+        else last.get("token") or secrets.token_urlsafe(24)
+    )
+    api = _listen(settings.bind, settings.port, last.get("port", 0))
+    previews = _listen(
+        settings.bind if settings.tunnel_url else None, settings.tunnel_port, last.get("tunnel_port", 0)
+    )
+    port, tunnel_port = api.getsockname()[1], previews.getsockname()[1]
+    _write_private(
+        kept, {"port": port, "tunnel_port": tunnel_port, "token": None if settings.token else token}
+    )
+
+    host = Host(services)
+    tunnels = Tunnels(host, settings.tunnel_url, tunnel_port)
+    await host.adopt()
+    options = {
+        "log_config": None,
+        "access_log": False,
+        "timeout_graceful_shutdown": 3,
+        "timeout_keep_alive": 75,
+    }
+    server = _Server(uvicorn.Config(Door(host, tunnels, token), lifespan="off", ws="none", **options))  # type: ignore[arg-type]
+    for number in signal.SIGTERM, signal.SIGINT:
+        loop.add_signal_handler(number, setattr, server, "should_exit", True)
+    door = await asyncio.start_server(tunnels.accept, sock=previews, backlog=1024)
+    chores = asyncio.create_task(host.run())
+
+    url = f"http://{'127.0.0.1' if settings.bind == '0.0.0.0' else settings.bind}:{port}"
+    _write_private(settings.address_file, {"version": 1, "url": url, "token": token, "pid": os.getpid()})
+    log.info("Serving at %s. Sandboxes share this machine's kernel: there is no VM around them.", url)
+    gc.freeze()
+    try:
+        await server.serve([api])
+    finally:
+        settings.address_file.unlink(missing_ok=True)
+        door.close()
+        log.info("Suspending %d sandboxes.", len(services.running))
+        host.stop()
+        await chores
+
+
+def _listen(address: str | None, port: int, preferred: int) -> socket.socket:
+    """With no address, on all of loopback's."""
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if address is None:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    for candidate in [port] if port else [preferred, 0]:
+        with suppress(OSError):
+            listener.bind((address or "", candidate))
+            listener.listen(1024)
+            return listener
+    raise SandboxError(f"Cannot listen on port {port} of {address or 'loopback'}. Is it in use?")
+
+
+def _write_private(path: Path, content: object) -> None:
+    draft = path.with_suffix(".draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        json.dump(content, file)
+    draft.replace(path)

@@ -1,0 +1,55 @@
+"""Settings, from `SANDBOXD_*` variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from sandboxd.errors import SandboxError, explain
+from sandboxd.wire import Destination
+
+
+class Settings(BaseSettings):
+    """Each field is the variable `SANDBOXD_<FIELD>`. docs/sandboxd/hosts.md describes them."""
+
+    model_config = SettingsConfigDict(env_prefix="SANDBOXD_", env_ignore_empty=True, frozen=True)
+
+    url: str | None = None
+    token: SecretStr | None = None
+
+    home: Path = Path("/var/lib/sandboxd")
+    tools: Path = Path("/opt/sandboxd")
+    store: str | None = None
+    bind: str = "127.0.0.1"
+    port: int = Field(0, ge=0, le=65535)
+    tunnel_port: int = Field(0, ge=0, le=65535)
+    tunnel_url: str | None = Field(None, pattern=r"^https?://\*\.[a-z0-9.-]+(:\d+)?$")
+    gateways: Path | None = None
+    build_egress: Annotated[tuple[Destination, ...], NoDecode] = ("public",)
+    debian_mirror: str | None = None
+    cache_bytes: ByteSize = ByteSize(20 << 30)
+    retention_days: float = Field(30, ge=0)
+    share_memory: bool = False
+    lazy_loading: bool = False
+
+    @field_validator("build_egress", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return tuple(value.replace(",", " ").split()) if isinstance(value, str) else value
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            raise SandboxError(f"A SANDBOXD_* setting is wrong. {explain(error)}.") from None
+
+    @property
+    def store_location(self) -> str:
+        return self.store or str(self.home / "store")
+
+    @property
+    def address_file(self) -> Path:
+        """Where a running `sandboxd serve` leaves its URL and token."""
+        return self.home / "sandboxd.json"

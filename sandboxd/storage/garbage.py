@@ -1,0 +1,57 @@
+"""Garbage collection: mark what the records lead to, and sweep the rest. Any host may run it at any time.
+
+A checkpoint takes chunks only from its parent, which is its sandbox's head, and writes all others afresh.
+Nothing younger than the grace period is swept, so one that is under way is safe.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from sandboxd.errors import NotFound
+from sandboxd.storage.chunks import Chunks
+from sandboxd.storage.layers import chunks_in, read_layer
+from sandboxd.storage.records import Records, now
+
+GRACE = timedelta(hours=6)
+
+
+def collect(records: Records, chunks: Chunks, retention: timedelta, grace: timedelta = GRACE) -> int:
+    """Returns how many chunks it deleted."""
+    store, cutoff = records.store, now() - grace
+    heads, owners = (
+        records.heads(),
+        {record.id for record in records.sandboxes() if record.state != "deleted"},
+    )
+
+    layers, memories = set(), set()
+    for path, written in store.list("checkpoints").items():
+        id, owned = path.replace("/", "@"), path.partition("/")[0] in owners
+        if id in heads or written > (cutoff - retention if owned else cutoff):
+            with suppress(NotFound):
+                manifest = records.manifest(id)
+                layers.update(manifest.layers)
+                memories.update([manifest.memory] if manifest.memory else [])
+        else:
+            store.delete(f"checkpoints/{path}")
+    for digest in store.list("sources"):
+        if (source := records.source(digest)) and source.layer not in layers:
+            store.delete(f"sources/{digest}")
+
+    used = layers | memories
+    for layer in layers:
+        used |= chunks_in(read_layer(chunks, layer))
+    for memory in memories:
+        used.update(extent[0] for extents in chunks.get_listing(memory).values() for extent in extents)
+
+    deleted = 0
+    for path, written in store.list("chunks").items():
+        # Asked again, because the listing may be minutes old, and the chunk written again since.
+        with suppress(NotFound):
+            if (
+                path.rpartition("/")[2] not in used
+                and written < cutoff
+                and store.modified(f"chunks/{path}") < cutoff
+            ):
+                store.delete(f"chunks/{path}")
+                deleted += 1
+    return deleted

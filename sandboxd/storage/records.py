@@ -1,0 +1,159 @@
+"""The small documents that give chunks their meaning.
+
+sandboxes/ID/VERSION    the truth about a sandbox. Only its latest version counts.
+checkpoints/OWNER/STAMP a manifest, which never changes
+templates/NAME          a template's golden checkpoint
+sources/DIGEST          the layer that an image or a bootstrap gave, for later builds
+tunnels/HOST            the sandbox that has a tunnel at this origin
+"""
+
+import secrets
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from sandboxd import wire
+from sandboxd.errors import Conflict, NotFound
+from sandboxd.storage.store import Store
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_checkpoint_id(owner: str) -> str:
+    """They sort by time. A template is the owner `_name`."""
+    return f"{owner}@{time.time_ns() // 1_000_000:011x}{secrets.token_hex(3)[:5]}"
+
+
+class Manifest(BaseModel):
+    """`layers` go from the bottom up, and the first `template_layers` are the template's.
+
+    `links` are the TCP connections that had their other end in sandboxd: address, our port, the sandbox's port.
+    """
+
+    id: str
+    created: datetime = Field(default_factory=now)
+    template: wire.Template
+    mounts: tuple[wire.CodeMount, ...] = ()
+    layers: list[str]
+    template_layers: int
+    memory: str | None = None
+    disk_only: str | None = None
+    machine: str = ""
+    links: list[tuple[str, int, int]] = []
+    paused_ms: float = 0
+    stored_bytes: int = 0
+
+    def summary(self) -> wire.Checkpoint:
+        return wire.Checkpoint.model_validate(self, from_attributes=True)
+
+
+class SourceLayer(BaseModel):
+    layer: str
+    env: dict[str, str]
+
+
+class OpenPort(BaseModel):
+    host: str
+    public: bool
+    secret: str
+
+
+class Record(BaseModel):
+    """`template` has the sandbox's own limits and egress. `epochs` are the highest that each caller has shown."""
+
+    id: str
+    version: int = 0
+    created: datetime = Field(default_factory=now)
+    state: Literal["running", "suspended", "deleted"]
+    host: str
+    container: str = ""
+    incarnation: int = 1
+    notice: str = ""
+    checkpoint: str
+    template: wire.Template
+    mounts: tuple[wire.CodeMount, ...] = ()
+    epochs: dict[str, int] = {}
+    tunnels: dict[int, OpenPort] = {}
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def sandbox(self, id: str) -> Record | None:
+        while versions := self.store.list(f"sandboxes/{id}"):
+            with suppress(NotFound):  # It has just been superseded.
+                return Record.model_validate_json(self.store.get(f"sandboxes/{id}/{max(versions)}"))
+        return None
+
+    def sandboxes(self) -> list[Record]:
+        """Deleted ones too. Those are kept, so that an ID that is used again never repeats an incarnation."""
+        ids = sorted({path.partition("/")[0] for path in self.store.list("sandboxes")})
+        return [record for id in ids if (record := self.sandbox(id))]
+
+    def advance(self, record: Record) -> Record:
+        """Write the version after `record.version`, unless someone else has."""
+        record = record.model_copy(update={"version": record.version + 1})
+        folder, name = f"sandboxes/{record.id}", f"{record.version:012d}"
+        # Old versions are deleted, so a host that is far behind can create its next one. The listing shows it up.
+        if (
+            not self.store.create(f"{folder}/{name}", _dump(record))
+            or max(known := self.store.list(folder)) != name
+        ):
+            raise Conflict(f"Another host has changed the sandbox {record.id}.")
+        for older in sorted(known)[:-1]:
+            self.store.delete(f"{folder}/{older}")
+        return record
+
+    def manifest(self, id: str) -> Manifest:
+        try:
+            return Manifest.model_validate_json(self.store.get(manifest_path(id)))
+        except NotFound:
+            raise NotFound(f"There is no checkpoint {id}. It may have passed its retention.") from None
+
+    def checkpoint_ids(self, owner: str) -> list[str]:
+        return [f"{owner}@{stamp}" for stamp in sorted(self.store.list(f"checkpoints/{owner}"))]
+
+    def put_manifest(self, manifest: Manifest) -> None:
+        self.store.put(manifest_path(manifest.id), _dump(manifest))
+
+    def template(self, name: str) -> wire.BuiltTemplate | None:
+        found = self.pointer(f"templates/{name}")
+        return wire.BuiltTemplate.model_validate_json(found) if found else None
+
+    def templates(self) -> list[wire.BuiltTemplate]:
+        return [built for name in sorted(self.store.list("templates")) if (built := self.template(name))]
+
+    def put_template(self, built: wire.BuiltTemplate) -> None:
+        self.store.put(f"templates/{built.name}", _dump(built))
+
+    def heads(self) -> set[str]:
+        """The checkpoints that sandboxes and templates are at."""
+        sandboxes = (each for each in self.sandboxes() if each.state != "deleted")
+        return {each.checkpoint for each in sandboxes} | {each.checkpoint for each in self.templates()}
+
+    def source(self, digest: str) -> SourceLayer | None:
+        found = self.pointer(f"sources/{digest}")
+        return SourceLayer.model_validate_json(found) if found else None
+
+    def put_source(self, digest: str, layer: str, env: dict[str, str]) -> None:
+        self.store.put(f"sources/{digest}", _dump(SourceLayer(layer=layer, env=env)))
+
+    def pointer(self, path: str) -> str | None:
+        try:
+            return self.store.get(path).decode()
+        except NotFound:
+            return None
+
+
+def manifest_path(id: str) -> str:
+    return f"checkpoints/{id.replace('@', '/')}"
+
+
+def _dump(document: BaseModel) -> bytes:
+    return document.model_dump_json().encode()

@@ -1,0 +1,72 @@
+"""The object store: a local folder or an S3 bucket."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import obstore
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
+from obstore.store import LocalStore, ObjectStore, from_url
+
+from sandboxd.errors import NotFound, SandboxError, Unavailable
+
+# The version of the layout, and of all that is stored under it.
+FORMAT = "v1"
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        """`location` is a folder, or `s3://bucket/prefix` with the usual `AWS_*` variables."""
+        self._objects: ObjectStore
+        with _errors(location):
+            if location.startswith("s3://"):
+                retries = {"max_retries": 3, "retry_timeout": timedelta(seconds=15)}
+                self._objects = from_url(f"{location.rstrip('/')}/{FORMAT}", retry_config=retries)  # type: ignore[call-overload]
+            elif "://" in location:
+                raise SandboxError("SANDBOXD_STORE must be a folder or an s3:// URL.")
+            else:
+                folder = Path(location).expanduser() / FORMAT
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._objects = LocalStore(folder)
+
+    def put(self, path: str, data: bytes) -> None:
+        with _errors(path):
+            obstore.put(self._objects, path, data, use_multipart=False)
+
+    def create(self, path: str, data: bytes) -> bool:
+        """False if it exists."""
+        with _errors(path):
+            try:
+                obstore.put(self._objects, path, data, mode="create")
+            except (AlreadyExistsError, PreconditionError):
+                return self.get(path) == data  # Then an earlier try of this very write did land.
+            return True
+
+    def get(self, path: str) -> bytes:
+        with _errors(path):
+            return bytes(obstore.get(self._objects, path).bytes())
+
+    def modified(self, path: str) -> datetime:
+        with _errors(path):
+            return obstore.head(self._objects, path)["last_modified"]
+
+    def list(self, folder: str) -> dict[str, datetime]:
+        """When each object below `folder` was written, by its path from there."""
+        with _errors(folder):
+            found = obstore.list(self._objects, folder).collect()
+        return {each["path"][len(folder) + 1 :]: each["last_modified"] for each in found}
+
+    def delete(self, path: str) -> None:
+        with suppress(NotFound), _errors(path):
+            obstore.delete(self._objects, path)
+
+
+@contextmanager
+def _errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFound(f"{path} is not in the object store.") from None
+    except (BaseError, OSError) as error:
+        raise Unavailable(f"The object store failed on {path}: {str(error).splitlines()[0][:300]}") from None

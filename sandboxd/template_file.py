@@ -1,0 +1,67 @@
+"""A template file, and sending it to a host together with the files that it names."""
+
+import tarfile
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from sandboxd.errors import SandboxError, TooLarge
+from sandboxd.wire import Source, Template
+from sandboxd.yaml_file import read_yaml
+
+NAME = "template.yaml"
+BUILT_IN = {file.parent.name: file for file in Path(__file__).with_name("templates").glob(f"*/{NAME}")}
+LOCAL_IMAGES = ("oci:", "oci-archive:", "docker-archive:")
+MAX_BYTES = 8 << 30
+
+
+def read(file: Path, name: str | None = None) -> Template:
+    template = read_yaml(file, Template, name)
+    for path in _paths(template) + list(filter(None, [template.source.containerfile])):
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise SandboxError(
+                f"{name or file}: {path} must be a relative path, within the template's folder."
+            )
+        if not (file.parent / path).exists():
+            raise SandboxError(f"{name or file}: there is no {path} beside it.")
+    return template
+
+
+def source_paths(source: Source) -> list[str]:
+    if source.containerfile:
+        return [str(PurePosixPath(source.containerfile).parent)]
+    return [source.image.split(":")[1]] if source.image and source.image.startswith(LOCAL_IMAGES) else []
+
+
+def pack(given: Path | str, out: IO[bytes]) -> None:
+    file = Path(given) / NAME if Path(given).is_dir() else Path(given)
+    file = file if file.exists() else BUILT_IN.get(str(given), file)
+    template = read(file)
+    try:
+        with tarfile.open(fileobj=out, mode="w") as archive:
+            for path in _paths(template):
+                archive.add(
+                    (file.parent / path).resolve(),
+                    path,
+                    filter=lambda member: None if _is_ours(member) else member,
+                )
+            archive.add(file.resolve(), NAME)
+    except OSError as error:
+        raise SandboxError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def unpack(source: IO[bytes], folder: Path) -> None:
+    try:
+        with tarfile.open(fileobj=source, mode="r:") as archive:
+            if sum(member.size for member in archive) > MAX_BYTES:
+                raise TooLarge(f"A template's files can have {MAX_BYTES:,} bytes.")
+            archive.extractall(folder, filter="data")
+    except (tarfile.TarError, OSError) as error:
+        raise SandboxError(f"The template's files cannot be unpacked: {error}.") from None
+
+
+def _paths(template: Template) -> list[str]:
+    return [*template.files, *source_paths(template.source)]
+
+
+def _is_ours(member: tarfile.TarInfo) -> bool:
+    return PurePosixPath(member.name) == PurePosixPath(NAME)

@@ -1,0 +1,228 @@
+"""sandboxd killed, hosts lost, and a damaged store."""
+
+import asyncio
+import os
+import shutil
+import threading
+from datetime import timedelta
+
+import pytest
+
+from sandboxd import Conflict, Corrupt, Unavailable
+from sandboxd.runtime.cgroup import Cgroup
+from sandboxd.storage import garbage
+from sandboxd.storage.chunks import Chunks
+from sandboxd.storage.records import Records
+from sandboxd.storage.store import Store
+from tests.hosts import remembered, tiny_template
+from tests.waiting import until
+
+# 48 MB that only its memory holds, which is enough to be loaded lazily. It prints their checksum for each line.
+HOARDER = 'all=$(head -c 36000000 /dev/urandom | base64); while read -r _; do echo "$all" | md5sum; done'
+
+
+async def checksum(box):
+    command = await box.start(HOARDER, id="hoarder", stdin=True, background=True)
+    offset = len((await command.read()).stdout)
+    await command.write(b"\n")
+    return (await command.read(offset, wait=60)).stdout
+
+
+def processes(daemon):
+    return [pid for each in daemon.containers() for pid in Cgroup(f"sandboxd-{daemon.id}/{each}").pids()]
+
+
+@pytest.mark.parametrize("action", ["checkpoint", "suspend"])
+@pytest.mark.parametrize(
+    "phase", ["frozen", "dumping", "dumped", "chunks_stored", "manifest_stored", "recorded"]
+)
+async def test_sandboxd_is_killed_in_each_phase_of_a_checkpoint_and_nothing_is_lost(
+    own_daemon, phase, action
+):
+    daemon = own_daemon(SANDBOXD_CRASH_AT=phase)
+    async with daemon.client(patience=0) as client:
+        box = await client.create("tiny")
+        await remembered(box, "a")
+        await box.write("file", "kept")
+        if phase == "dumping":
+            threading.Thread(target=kill_once_criu_runs, args=[daemon]).start()
+        with pytest.raises(Unavailable):
+            await getattr(box, action)()
+        assert daemon.process.wait(10) == -9
+
+        daemon.start(SANDBOXD_CRASH_AT="")
+        assert (await remembered(box, "b"), await box.read("file")) == ("ab", b"kept")
+        [fork] = await box.fork()
+        assert (await remembered(fork, "c"), (await box.describe()).incarnation) == ("abc", 1)
+        await box.delete()
+        await fork.delete()
+
+
+def kill_once_criu_runs(daemon):
+    while not any(daemon.home.glob("state/containers/*/work/dump.log")):
+        os.sched_yield()
+    daemon.process.kill()
+
+
+async def test_a_reader_outlasts_a_restart_and_a_clean_stop_suspends(own_daemon):
+    daemon = own_daemon()
+    async with daemon.client() as client:
+        box = await client.create("tiny")
+        command = await box.start("cat", stdin=True)
+        following = asyncio.create_task(command.result())
+        await command.write(b"one ")
+        for end in daemon.kill, daemon.stop:
+            await asyncio.to_thread(end)
+            await asyncio.to_thread(daemon.start)
+            await command.write(b"more ")
+        await command.write(b"", close=True)
+        assert (await following).stdout == b"one more more "
+        await box.delete()
+
+
+@pytest.mark.parametrize("host_too", [False, True])
+async def test_a_sandbox_whose_processes_are_lost_comes_back_at_its_last_checkpoint(own_daemon, host_too):
+    daemon = own_daemon()
+    async with daemon.client() as client:
+        box = await client.create("tiny")
+        await remembered(box, "a")
+        await box.checkpoint()
+        await remembered(box, "b")
+        if host_too:
+            daemon.kill()
+        for container in daemon.containers():
+            Cgroup(f"sandboxd-{daemon.id}/{container}").kill()
+        if host_too:
+            daemon.start()
+        assert (now := await box.describe()).incarnation == 2
+        assert ("host went down" if host_too else "were killed") in now.notice
+        assert await remembered(box) == "a"
+        await box.delete()
+
+
+async def test_a_second_host_with_an_empty_disk_resumes_lazily_from_s3(own_daemon, s3, tmp_path, http):
+    first, second = (
+        own_daemon(f"{s3.url}/{tmp_path.name}", SANDBOXD_LAZY_LOADING="1", **s3.env) for _ in range(2)
+    )
+    async with first.client() as there, second.client() as here:
+        await there.build(tiny_template(tmp_path))
+        box = await there.create("tiny")
+        before = await checksum(box)
+        await box.write("file", "kept")
+        await box.suspend()
+
+        box = here.sandbox(box.id)
+        assert (await box.read("file"), await checksum(box)) == (b"kept", before)
+        assert (await box.checkpoint()).stored_bytes < 5_000_000
+        assert (await box.describe()).incarnation == 1
+    async with http.get(
+        f"{second.url}/metrics", headers={"Authorization": f"Bearer {second.token}"}
+    ) as response:
+        assert 'sandboxd_start_seconds_count{how="lazy"} 1.0' in await response.text()
+
+
+async def test_a_host_that_was_taken_for_dead_cannot_overwrite_its_successor(own_daemon, sandboxes):
+    stale = own_daemon()
+    async with stale.client() as client:
+        old = await client.create("tiny")
+        await remembered(old, "a")
+        await old.checkpoint()
+        new = sandboxes.sandbox(old.id)
+        with pytest.raises(Conflict, match="--force"):
+            await new.run("true")
+        assert (await new.resume(force=True)).incarnation == 2
+        await remembered(new, "b")
+        head = await new.checkpoint()
+
+        with pytest.raises(Conflict, match="Another host"):
+            await old.checkpoint()
+        assert processes(stale) == []
+        assert (await new.describe()).checkpoint == head.id
+
+
+@pytest.mark.parametrize("part", ["disk", "memory", "lazy memory"])
+async def test_a_corrupt_chunk_is_detected_and_never_restored(box, own_daemon, sandbox_store, part):
+    await box.write("file", os.urandom(600_000))
+    await remembered(box, "a")
+    before = part == "lazy memory" and await checksum(box)
+    chunks = Chunks(store := Store(str(sandbox_store)))
+    manifest = Records(store).manifest((await box.suspend()).checkpoint)
+    if part == "disk":
+        name = chunks.get_listing(manifest.layers[-1])[-1][-1][0][0]
+    else:
+        extents = max(chunks.get_listing(manifest.memory).values(), key=lambda each: sum(e[2] for e in each))
+        name = max(extents, key=lambda extent: extent[2] * bool(extent[0]))[0]
+    good = chunks.get(name)
+    chunks.put(name, good[:-1] + bytes([good[-1] ^ 1]))
+
+    async with own_daemon(SANDBOXD_LAZY_LOADING="1").client() as client:
+        box = client.sandbox(box.id)
+        try:
+            await box.resume()
+        except Corrupt as error:
+            assert name in str(error)
+        else:
+            assert before, "only a lazy restore can begin before it has met the chunk"
+
+            async def stopped():
+                return name in (await box.describe()).notice
+
+            await until(stopped)
+        finally:
+            chunks.put(name, good)
+        assert await remembered(box, "b") == "ab"
+        assert not before or await checksum(box) == before
+        await box.delete()
+
+
+async def test_garbage_collection_keeps_what_can_be_restored_and_the_cache_stays_bounded(
+    own_daemon, tmp_path
+):
+    (folder := tmp_path / "template").mkdir()
+    daemon = own_daemon(tmp_path / "store", SANDBOXD_CACHE_BYTES="1")
+    records = Records(store := Store(str(tmp_path / "store")))
+
+    def collect(days):
+        garbage.collect(records, Chunks(store), timedelta(days=days), grace=timedelta(0))
+        return (
+            sum(path.stat().st_size for path in (tmp_path / "store").rglob("*") if path.is_file())
+            // 10_000_000
+        )
+
+    async with daemon.client() as client:
+        await client.build(tiny_template(folder))
+        parent = await client.create("tiny")
+        for _ in range(3):
+            await parent.write("file", content := os.urandom(10_000_000))
+            await parent.checkpoint()
+        [fork] = await parent.fork()
+        await fork.write("another", os.urandom(10_000_000))
+        await fork.suspend()
+        assert garbage.collect(records, Chunks(store), timedelta(0)) == 0
+        assert collect(days=1) >= 4
+        assert collect(days=0) == 2
+        await parent.delete()
+        assert collect(days=1) == 2
+
+        await until(lambda: not any(daemon.home.glob("state/cache/whole/*")))
+        assert await fork.read("file") == content
+        await fork.delete()
+        assert collect(days=1) == 0
+        assert (await (await client.create("tiny")).run("echo whole")).text == "whole\n"
+
+
+async def test_a_checkpoint_that_the_store_refuses_leaves_the_sandbox_running(own_daemon, tmp_path):
+    (folder := tmp_path / "template").mkdir()
+    async with own_daemon(tmp_path / "store").client() as client:
+        await client.build(tiny_template(folder))
+        box = await client.create("tiny")
+        await remembered(box, "a")
+        await box.write("file", "kept")
+        chunks = shutil.move(tmp_path / "store/v1/chunks", tmp_path / "away")
+        (tmp_path / "store/v1/chunks").touch()
+        with pytest.raises(Unavailable, match="object store failed"):
+            await box.suspend()
+        (tmp_path / "store/v1/chunks").unlink()
+        shutil.move(chunks, tmp_path / "store/v1/chunks")
+        await box.suspend()
+        assert (await remembered(box, "b"), await box.read("file")) == ("ab", b"kept")
