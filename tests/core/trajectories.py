@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from perennial.core import events as e
 from perennial.core.decide import Wait, decide
 from perennial.core.definition import Definition, ToolPolicy
-from perennial.core.fold import fold, next_event
+from perennial.core.fold import fold, fork_of, next_event
 from perennial.core.state import State
 from perennial.core.text import clean
 
 POLICIES = {name: ToolPolicy(name, "skipped it") for name in ("report", "retry", "reconcile", "skip")}
+POLICIES["shell"] = ToolPolicy("reconcile", on_computer=True)
 DEFINITION = Definition(
     recorded=e.DefinitionChanged(
         name="helper",
@@ -23,6 +24,7 @@ DEFINITION = Definition(
     tools=POLICIES,
     profiles=(e.Profile(name="main", model="main"), e.Profile(name="spare", model="spare", api="responses")),
     model_attempts=3,
+    has_computer=True,
 )
 BARE = replace(
     DEFINITION, recorded=e.DefinitionChanged(name="helper", digest="two", instructions=""), tools={}
@@ -75,6 +77,15 @@ class World:
         intent = intent or self.running()[0]
         if kind is e.ToolFinished:
             fields = {"call": intent.call, "status": "ok", "text": "done"} | fields
+        if kind is e.ComputerAttached and intent.action == "checkpoint":
+            kind = e.ComputerCheckpointed
+        if kind in (e.ComputerAttached, e.ComputerCheckpointed, e.ComputerRolledBack):
+            fields = {
+                "computer": "c",
+                "incarnation": 1,
+                "checkpoint": f"c@{len(self.events)}",
+                "reason": "Lost.",
+            } | fields
         self.append(kind(step=intent.step, attempt=intent.attempt, **fields))
 
     def ask_for(self, *names):
@@ -87,7 +98,7 @@ class World:
     def fork(self, seq, continues=False):
         parent = self.events[seq - 1]
         self.events = self.events[:seq]
-        body = e.Forked(request="r", definition="helper", continues=continues)
+        body = fork_of(World(events=self.events).state, "r", continues=continues)
         self._add(
             e.Event(
                 agent=f"{self.state.agent}f",
@@ -111,14 +122,19 @@ class World:
         raise AssertionError(f"the agent never finishes: {self.state}")
 
 
-_SUCCESS = {e.ModelCalled: e.ModelAnswered, e.ToolStarted: e.ToolFinished, e.ReplyStarted: e.ReplyFinished}
+_SUCCESS = {
+    e.ModelCalled: e.ModelAnswered,
+    e.ToolStarted: e.ToolFinished,
+    e.ReplyStarted: e.ReplyFinished,
+    e.ComputerCalled: e.ComputerAttached,
+}
 
 _texts = st.one_of(st.sampled_from(["", " ", "hello"]), st.binary(max_size=8).map(clean))
 _attachments = st.sampled_from([(), (), (), (IMAGE,)])
 _full = st.sampled_from([None, None, None, e.Blob(sha256="0" * 64, size=50_000_000)])
 _calls = st.builds(
     e.ToolCall,
-    name=st.sampled_from([*POLICIES, *POLICIES, "", "no such tool!"]),
+    name=st.sampled_from([*POLICIES, *POLICIES, "shell", "shell", "", "no such tool!"]),
     arguments=st.sampled_from(["{}", "{}", '{"a": 1}', '{"a": 1}', "", '{"a": "cut', "[1]", "null"]),
     provider_id=st.sampled_from([None, "", "call_0"]),
 )
@@ -160,8 +176,12 @@ def trajectories(draw):
 def _end(draw, world, intent):
     if isinstance(intent, e.ReplyStarted):
         world.end(e.ReplyFinished, intent)
+    elif isinstance(intent, e.ComputerCalled):
+        kinds = [e.ComputerAttached, e.ComputerAttached, e.ComputerFailed]
+        kinds += [e.ComputerRolledBack] if world.state.computer.id else []
+        world.end(draw(st.sampled_from(kinds)), intent, news=draw(_texts), error="scripted")
     elif isinstance(intent, e.ToolStarted):
-        status = draw(st.sampled_from(["ok", "error", "timed_out"]))
+        status = draw(st.sampled_from(["ok", "error", "timed_out", *["rolled_back"] * intent.on_computer]))
         world.end(
             e.ToolFinished,
             intent,

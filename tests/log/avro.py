@@ -15,7 +15,8 @@ from perennial.log.schemas import FOLDERS, NAMESPACE, versions
 PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
 TIMES = {"time", "sent_at", "deliver_at", "deadline"}
 ENUMS = {
-    getattr(events, name): name for name in ("Mode", "Recovery", "Api", "Failure", "ToolStatus", "TurnStatus")
+    getattr(events, name): name
+    for name in ("Mode", "Recovery", "Api", "Failure", "ToolStatus", "TurnStatus", "ComputerAction")
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
+from perennial.authoring.computer import Computer
 from perennial.authoring.model import Model
 from perennial.authoring.tool import Tool, tool
 from perennial.core.errors import PerennialError
@@ -21,6 +22,7 @@ class Agent:
 
     A name such as `acme/payments` is for the tenant acme only. `fallbacks` are tried in order when
     `model` fails, and a turn fails after `model_attempts` rounds of errors from all of them.
+    A `computer`, such as `web-app`, brings its tools along, except for those that `tools` has by the same name.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class Agent:
         model: str | Model,
         instructions: str = "",
         tools: Sequence[Callable[..., Any]] = (),
+        computer: str | Computer | None = None,
         fallbacks: Sequence[str | Model] = (),
         model_attempts: int = 10,
     ) -> None:
@@ -40,6 +43,15 @@ class Agent:
         self.models = (model, *([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks))
         self.model_attempts = model_attempts
         made = [each if isinstance(each, Tool) else tool(each) for each in tools]
+        self.computer = Computer(computer) if isinstance(computer, str) else computer
+        if self.computer:
+            from perennial.authoring.computer_tools import TOOLS
+
+            made += [each for each in TOOLS if each.name not in {own.name for own in made}]
+        elif needy := [each.name for each in made if each.policy.on_computer]:
+            raise PerennialError(
+                f"The tool {needy[0]} takes a Sandbox, so the definition {name} needs a `computer`."
+            )
         self.tools: dict[str, Tool[..., Any]] = {each.name: each for each in made}
 
         names = [each.name if isinstance(each, Model) else Model(each).name for each in self.models]

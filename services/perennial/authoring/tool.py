@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
@@ -59,7 +59,7 @@ class Tool(Generic[P, R]):
         self._check()
         doc = docstring_parser.parse(inspect.getdoc(function) or "")
         try:
-            self._contexts, self._arguments = _signature(
+            self._contexts, self._computers, self._arguments = _signature(
                 function, {p.arg_name: p.description for p in doc.params}
             )
             parameters = _untitled(self._arguments.model_json_schema())
@@ -67,17 +67,18 @@ class Tool(Generic[P, R]):
             raise self._wrong(
                 f"has a parameter whose type JSON cannot express: {str(error).splitlines()[0]}"
             ) from None
+        self.policy = replace(policy, on_computer=bool(self._computers))
         description = clean((doc.description or "").strip())
         self.schema = ToolSchema(name=name, description=description, parameters=json.dumps(parameters))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def bind(self, arguments: str, context: Context) -> dict[str, Any]:
+    def bind(self, arguments: str, context: Context, computer: object = None) -> dict[str, Any]:
         """The function's keyword arguments. Raises ValidationError if the model's do not fit."""
         given = self._arguments.model_validate_json(arguments.strip() or "{}")
         bound = {field.removeprefix("the_"): value for field, value in given.__dict__.items()}
-        return bound | dict.fromkeys(self._contexts, context)
+        return bound | dict.fromkeys(self._contexts, context) | dict.fromkeys(self._computers, computer)
 
     def _check(self) -> None:
         recovery = self.policy.recovery
@@ -142,21 +143,24 @@ def tool(
 
 def _signature(
     function: Callable[..., Any], docs: dict[str, str | None]
-) -> tuple[list[str], type[BaseModel]]:
-    """The names of the parameters that take the Context, and a model of the others."""
+) -> tuple[list[str], list[str], type[BaseModel]]:
+    """The names of the parameters that take the Context, of those that take the computer, and a model of the others."""
     hints = get_type_hints(function, include_extras=True)
-    contexts, fields = [], {}
+    contexts, computers, fields = [], [], {}
     for name, parameter in inspect.signature(function).parameters.items():
         hint = hints.get(name, Any)
         if hint is Context or hint == Context | None:
             contexts.append(name)
+            continue
+        if getattr(hint, "__module__", "") == "sandboxd.client.sandbox":  # By name, to spare its import.
+            computers.append(name)
             continue
         details = Field(alias=name, description=docs[name]) if docs.get(name) else Field(alias=name)
         # The prefix lets a parameter have a name that BaseModel uses, such as `json` or `schema`.
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[f"the_{name}"] = (Annotated[hint, details], default)
     config = ConfigDict(extra="forbid")
-    return contexts, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
+    return contexts, computers, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
 
 
 def _untitled(schema: dict[str, Any]) -> dict[str, Any]:

@@ -50,11 +50,12 @@ def demo(
     scripted: Annotated[
         bool, Option("--scripted", help="Use no real model, even if one is configured.")
     ] = False,
+    no_computer: Annotated[bool, Option("--no-computer", help="Leave out the part with a computer.")] = False,
 ) -> None:
     """Watch an agent survive kill -9, and get forked."""
     from perennial.cli.demo import demo
 
-    demo(model, scripted)
+    demo(model, scripted, not no_computer)
 
 
 @app.command()

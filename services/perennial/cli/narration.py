@@ -49,7 +49,23 @@ def detail(event: e.Event) -> str:
         case e.Resumed():
             return ""
         case e.Forked():
-            return f"from {event.parent}" + (f", on {body.model}" if body.model else "")
+            return (
+                f"from {event.parent}"
+                + (f", on {body.model}" if body.model else "")
+                + ", with its computer" * bool(body.checkpoint)
+            )
+        case e.ComputerCalled():
+            return body.action + _attempt(body)
+        case e.ComputerAttached():
+            return one_line(f"{body.computer} {body.news}", 500)
+        case e.ComputerCheckpointed():
+            return body.checkpoint + (
+                f", disk only: {one_line(body.disk_only, 300)}" if body.disk_only else ""
+            )
+        case e.ComputerRolledBack():
+            return one_line(body.reason, 500)
+        case e.ComputerFailed():
+            return one_line(body.error, 500)
 
 
 def describe_call(call: e.ToolCall) -> str:
@@ -59,7 +75,16 @@ def describe_call(call: e.ToolCall) -> str:
 def is_trouble(body: e.Body) -> bool:
     if isinstance(body, e.ToolFinished | e.TurnEnded):
         return body.status not in ("ok", "answered")
-    return isinstance(body, e.ModelFailed | e.StepInterrupted | e.Held | e.Parked | e.Unreadable)
+    return isinstance(
+        body,
+        e.ModelFailed
+        | e.StepInterrupted
+        | e.Held
+        | e.Parked
+        | e.Unreadable
+        | e.ComputerRolledBack
+        | e.ComputerFailed,
+    )
 
 
 def dollars(usd: float) -> str:
@@ -71,7 +96,7 @@ def _style(body: e.Body) -> str:
         return "red"
     if isinstance(body, e.MessageReceived | e.TurnEnded | e.Forked):
         return "bold green"
-    return {"model": "magenta", "tool": "cyan"}.get(body.type.partition("_")[0], "dim")
+    return {"model": "magenta", "tool": "cyan", "computer": "blue"}.get(body.type.partition("_")[0], "dim")
 
 
 def _attempt(body: e.StepEvent) -> str:

@@ -16,7 +16,8 @@ from perennial.client import watch
 from perennial.client.compose import Attachments, compose
 from perennial.core import ids
 from perennial.core.errors import NoAnswer, PerennialError, Unavailable
-from perennial.core.events import Event, Forked, Mode, ModelCalled, ModelChanged, Profile, Resumed
+from perennial.core.events import Event, Mode, ModelCalled, ModelChanged, Profile, Resumed
+from perennial.core.fold import fork_of
 from perennial.core.messages import Command, Fork, InboxMessage
 from perennial.core.prompt import RENDER_VERSION, Conversation
 from perennial.core.state import State
@@ -165,13 +166,7 @@ class Client:
             )
         if parent.unreadable:
             raise PerennialError(parent.unreadable)
-        body = Forked(
-            request=uuid4().hex,
-            definition=parent.definition,
-            model=Model(model).name if model else parent.model,
-            closed=tuple(step.id for step in parent.running()),
-            continues=continues,
-        )
+        body = fork_of(parent, uuid4().hex, model and Model(model).name, continues)
         await self._command(new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body))
         try:
             first = await asyncio.wait_for(watch.first_event(self._history, new_agent), timeout)

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from perennial.core.definition import READ_EVENT, Definition, ToolPolicy
-from perennial.core.events import Recovery, ToolFinished, ToolStarted, ToolStatus
+from perennial.core.events import ToolFinished, ToolStarted, ToolStatus
 from perennial.core.ids import event_id
 from perennial.core.state import Call, State, Step
 from perennial.core.suspects import must_isolate
@@ -60,7 +60,7 @@ def _start(
         return _finish(
             call, step, "rejected", f"The arguments are not a valid JSON object ({error}). Nothing ran."
         )
-    return _attempt(state, call, step, policy.recovery)
+    return _attempt(state, call, step, policy)
 
 
 def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None) -> ToolStarted | ToolFinished:
@@ -69,18 +69,19 @@ def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None) ->
         return _finish(call, step, "interrupted", INTERRUPTED)
     if policy.recovery == "skip":
         return _finish(call, step, "skipped", policy.skipped)
-    return _attempt(state, call, step, policy.recovery)
+    return _attempt(state, call, step, policy)
 
 
-def _attempt(state: State, call: Call, last: Step, recovery: Recovery) -> ToolStarted:
+def _attempt(state: State, call: Call, last: Step, policy: ToolPolicy) -> ToolStarted:
     return ToolStarted(
         step=last.id,
         attempt=last.attempt + 1,
         call=call.position,
         name=call.name,
-        recovery=recovery,
-        reconciling=recovery == "reconcile" and last.attempt > 0,
+        recovery=policy.recovery,
+        reconciling=policy.recovery == "reconcile" and last.attempt > 0,
         isolated=bool(state.suspects) and must_isolate(state.suspects, call.name),
+        on_computer=policy.on_computer,
     )
 
 

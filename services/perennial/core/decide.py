@@ -1,14 +1,14 @@
 """`decide(state, definition, now) -> move`: what an agent does next.
 
 A move is one event. The caller appends it, folds it and asks again, until the move is to wait. So every
-prefix of a trajectory is a state that `decide` can go on from. An intent (`ModelCalled`, `ToolStarted`,
-`ReplyStarted`) is also the effect to start, once it has been committed.
+prefix of a trajectory is a state that `decide` can go on from. An intent (such as `ModelCalled` or
+`ToolStarted`) is also the effect to start, once it has been committed.
 """
 
 from typing import NamedTuple
 
+from perennial.core import computer, retries, suspects
 from perennial.core import events as e
-from perennial.core import retries, suspects
 from perennial.core.calls import next_for_calls
 from perennial.core.definition import Definition
 from perennial.core.ids import event_id
@@ -35,6 +35,21 @@ Move = e.Body | Wait
 
 
 def decide(state: State, definition: Definition | Missing, now: int) -> Move:
+    move = _next_move(state, definition, now)
+    if isinstance(move, Wait) or not (state.computer or type(move) is e.ToolStarted):
+        return move
+    step = state.computer.step if state.computer else None
+    if step and step.running and isinstance(move, e.Intent | e.TurnEnded):
+        return Wait()
+    if action := computer.needed_before(
+        move, state, isinstance(definition, Definition) and definition.has_computer
+    ):
+        id, attempt = _next_attempt(state, step)
+        return e.ComputerCalled(step=id, attempt=attempt, action=action)
+    return move
+
+
+def _next_move(state: State, definition: Definition | Missing, now: int) -> Move:
     turn = state.turn
     if state.unreadable or not state.awake:
         return Wait()

@@ -13,6 +13,7 @@ READ_EVENT = "read_event"
 class ToolPolicy:
     recovery: Recovery = "report"
     skipped: str = ""
+    on_computer: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +24,4 @@ class Definition:
     tools: Mapping[str, ToolPolicy]
     profiles: tuple[Profile, ...]
     model_attempts: int
+    has_computer: bool = False

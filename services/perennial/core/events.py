@@ -13,7 +13,8 @@ Mode = Literal["steer", "follow_up", "note"]
 Recovery = Literal["report", "retry", "reconcile", "skip"]
 Api = Literal["chat", "responses"]
 Failure = Literal["transient", "rate_limited", "denied", "overflow", "rejected"]
-ToolStatus = Literal["ok", "error", "timed_out", "rejected", "interrupted", "skipped"]
+ToolStatus = Literal["ok", "error", "timed_out", "rejected", "interrupted", "skipped", "rolled_back"]
+ComputerAction = Literal["attach", "checkpoint"]
 TurnStatus = Literal["answered", "failed"]
 
 
@@ -155,6 +156,7 @@ class ToolStarted(StepEvent):
     recovery: Recovery
     reconciling: bool = False
     isolated: bool = False
+    on_computer: bool = False
 
 
 class ToolFinished(StepEvent):
@@ -178,6 +180,45 @@ class ReplyFinished(StepEvent):
     type: ClassVar = "reply_finished"
     sent: tuple[str, ...] = ()
     refused: tuple[str, ...] = ()
+
+
+class ComputerCalled(StepEvent):
+    """`attach` makes the agent's computer if need be, and finds out whether it has been rolled back."""
+
+    type: ClassVar = "computer_called"
+    action: ComputerAction
+
+
+class ComputerAttached(StepEvent):
+    """`news` is what the model must know of a new computer, such as that it lacks its checkpoint's processes."""
+
+    type: ClassVar = "computer_attached"
+    computer: str
+    incarnation: int
+    checkpoint: str
+    news: str = ""
+
+
+class ComputerCheckpointed(StepEvent):
+    """`disk_only` says why the checkpoint holds no processes, if it does not."""
+
+    type: ClassVar = "computer_checkpointed"
+    checkpoint: str
+    disk_only: str | None = None
+
+
+class ComputerRolledBack(StepEvent):
+    """The computer has lost state that the agent may remember, and is now at `checkpoint`."""
+
+    type: ClassVar = "computer_rolled_back"
+    incarnation: int
+    checkpoint: str
+    reason: str
+
+
+class ComputerFailed(StepEvent):
+    type: ClassVar = "computer_failed"
+    error: str
 
 
 class StepInterrupted(StepEvent):
@@ -228,7 +269,8 @@ class Forked(Record):
     """A fork's first event. It holds all that the fork's state takes from its parent.
 
     The parent's running steps (`closed`), unstarted calls and waiting messages stay with the parent.
-    With `continues`, a turn is open and the model is called at once.
+    With `continues`, a turn is open and the model is called at once. The fork's computer is made from
+    `checkpoint`, and with `computer_behind` it lacks what the parent's tools had done since.
     """
 
     type: ClassVar = "forked"
@@ -237,6 +279,8 @@ class Forked(Record):
     model: str | None = None
     closed: tuple[str, ...] = ()
     continues: bool = False
+    checkpoint: str | None = None
+    computer_behind: bool = False
 
 
 class Unreadable(Record):
@@ -265,12 +309,18 @@ Body = (
     | Parked
     | Resumed
     | Forked
+    | ComputerCalled
+    | ComputerAttached
+    | ComputerCheckpointed
+    | ComputerRolledBack
+    | ComputerFailed
     | Unreadable
 )
 BODIES: dict[str, type[Body]] = {body.__name__: body for body in get_args(Body) if body is not Unreadable}
 
-Intent = ModelCalled | ToolStarted | ReplyStarted
-Outcome = ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted
+Intent = ModelCalled | ToolStarted | ReplyStarted | ComputerCalled
+ComputerOutcome = ComputerAttached | ComputerCheckpointed | ComputerRolledBack | ComputerFailed
+Outcome = ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted | ComputerOutcome
 
 
 class Event(Record):

@@ -1,15 +1,15 @@
 """`fold(state, event) -> state`: what each event does to an agent."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
+from perennial.core import computer, suspects
 from perennial.core import events as e
-from perennial.core import suspects
 from perennial.core.events import Event
 from perennial.core.ids import event_id
 from perennial.core.retries import is_patient
 from perennial.core.seen import remember
-from perennial.core.state import Asking, Call, Miss, Queue, State, Step, Turn
+from perennial.core.state import Asking, Call, Computer, Miss, Queue, State, Step, Turn
 
 
 def fold(state: State, event: Event) -> State:
@@ -17,6 +17,8 @@ def fold(state: State, event: Event) -> State:
     # Past an event that this release cannot read, only what keeps the inbox exact is still known.
     if not state.unreadable or isinstance(body, e.MessageReceived):
         state = _RULES[type(body)](state, body, event)
+        if state.computer:
+            state = state._replace(computer=computer.follow(state.computer, body))
     if usage := event.usage:
         tokens = state.tokens + usage.input_tokens + usage.output_tokens
         return state._replace(seq=event.seq, time=event.time, tokens=tokens, usd=state.usd + (usage.usd or 0))
@@ -29,6 +31,19 @@ def next_event(state: State, body: e.Body, now: int, usage: e.Usage | None = Non
     parent = event_id(state.agent, state.seq) if state.seq else None
     return Event(
         agent=state.agent, seq=state.seq + 1, parent=parent, type=body.type, time=now, usage=usage, body=body
+    )
+
+
+def fork_of(state: State, request: str, model: str | None = None, continues: bool = False) -> e.Forked:
+    """The body of the first event of a fork that is cut at `state`."""
+    return e.Forked(
+        request=request,
+        definition=state.definition,
+        model=model or state.model,
+        closed=tuple(step.id for step in state.running()),
+        continues=continues,
+        checkpoint=state.computer.checkpoint if state.computer else None,
+        computer_behind=bool(state.computer and state.computer.behind),
     )
 
 
@@ -112,6 +127,8 @@ def _step_handed_over(state: State, body: e.StepHandedOver, _: Event) -> State:
 
 
 def _with_step(state: State, step: Step) -> State:
+    if state.computer and state.computer.step and state.computer.step.id == step.id:
+        return state._replace(computer=state.computer._replace(step=step))
     if not (turn := state.turn):
         return state._replace(replying=step)
     if turn.asking:
@@ -126,9 +143,13 @@ def _turn_ended(state: State, *_: object) -> State:
 
 
 def _forked(state: State, body: e.Forked, event: Event) -> State:
-    turn = Turn() if body.continues else None
     return State(
-        state.agent, forked_from=event.parent, definition=body.definition, model=body.model, turn=turn
+        state.agent,
+        forked_from=event.parent,
+        definition=body.definition,
+        model=body.model,
+        turn=Turn() if body.continues else None,
+        computer=Computer(checkpoint=body.checkpoint) if body.checkpoint else None,
     )
 
 
@@ -157,5 +178,7 @@ _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
     e.Parked: lambda state, body, _: state._replace(parked=body.reason),
     e.Resumed: _resumed,
     e.Forked: _forked,
+    e.ComputerCalled: lambda state, *_: state._replace(computer=state.computer or Computer()),
+    **dict.fromkeys(get_args(e.ComputerOutcome), lambda state, *_: state),
     e.Unreadable: lambda state, body, _: state._replace(unreadable=body.reason),
 }

@@ -6,14 +6,10 @@ from perennial.core.events import (
     Blob,
     Forked,
     Mode,
-    ModelAnswered,
     ModelChanged,
-    ModelFailed,
+    Outcome,
     Record,
-    ReplyFinished,
     Resumed,
-    StepInterrupted,
-    ToolFinished,
     TurnStatus,
     Usage,
 )
@@ -65,7 +61,7 @@ class StepOutcome(Record):
     """How an attempt ended that `drainer` kept running after its agent had moved."""
 
     drainer: str
-    outcome: ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted
+    outcome: Outcome
     usage: Usage | None = None
 
 

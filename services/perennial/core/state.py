@@ -78,6 +78,19 @@ class Suspect(NamedTuple):
     kills: int = 0
 
 
+class Computer(NamedTuple):
+    """It has no `id` until it is attached. A fork's has the `checkpoint` that it will be made from."""
+
+    id: str | None = None
+    incarnation: int = 0
+    checkpoint: str | None = None
+    behind: bool = False  # A tool has used it since that checkpoint.
+    due: bool = False  # This turn must take a checkpoint before it ends.
+    checked: bool = False  # Nothing says that `incarnation` is out of date.
+    error: str = ""
+    step: Step | None = None
+
+
 class State(NamedTuple):
     agent: str
     seq: int = 0
@@ -99,6 +112,7 @@ class State(NamedTuple):
     unreadable: str | None = None
     tokens: int = 0
     usd: float = 0.0
+    computer: Computer | None = None
 
     @property
     def first_seq(self) -> int:
@@ -119,6 +133,8 @@ class State(NamedTuple):
         """The attempts that have an intent and no outcome."""
         if self.replying and self.replying.running:
             yield self.replying
+        if self.computer and self.computer.step and self.computer.step.running:
+            yield self.computer.step
         if self.turn:
             if self.turn.asking and self.turn.asking.step.running:
                 yield self.turn.asking.step

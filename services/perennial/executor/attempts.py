@@ -8,6 +8,7 @@ from functools import partial
 
 from perennial import crashpoints
 from perennial.core.events import (
+    ComputerCalled,
     Intent,
     ModelAnswered,
     ModelCalled,
@@ -16,6 +17,7 @@ from perennial.core.events import (
     ToolStarted,
 )
 from perennial.executor.holds import Holds
+from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models, call_model
 from perennial.executor.steps.reply import Replies
@@ -50,6 +52,7 @@ class Attempts:
     holds: Holds
     replies: Replies
     isolation: Isolation | None
+    computers: Computers
     limit: int
 
     def __post_init__(self) -> None:
@@ -97,7 +100,11 @@ class Attempts:
 
     async def _perform(self, intent: Intent, work: Work) -> Result:
         if type(intent) is ToolStarted:
-            return await call_tool(work, intent, self.store, self.history.events, self.isolation)
+            return await call_tool(
+                work, intent, self.store, self.history.events, self.isolation, self.computers
+            )
+        if type(intent) is ComputerCalled:
+            return await self.computers.perform(work, intent)
         if type(intent) is ReplyStarted:
             return await self.replies.perform(work, intent)
         assert type(intent) is ModelCalled and work.deployed

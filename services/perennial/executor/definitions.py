@@ -63,4 +63,8 @@ class Definitions:
             models = {first.name: first} | {model.name: model for model in own[1:]}
         policies = {name: tool.policy for name, tool in agent.tools.items()}
         profiles = tuple(model.profile for model in models.values())
-        return Deployed(Definition(agent.recorded, policies, profiles, agent.model_attempts), agent, models)
+        return Deployed(
+            Definition(agent.recorded, policies, profiles, agent.model_attempts, bool(agent.computer)),
+            agent,
+            models,
+        )

@@ -15,6 +15,7 @@ from perennial.executor.drainer import Drainer
 from perennial.executor.holds import Holds
 from perennial.executor.partition import Partition
 from perennial.executor.services import Services
+from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models
 from perennial.executor.steps.reply import Replies
@@ -61,7 +62,10 @@ class Executor:
             history = History(kafka.topics, kafka.codec, redis, store, repairs=True)
             live, holds = Live(redis, history.namespace), Holds(models)
             replies, isolation = Replies(kafka, settings.reply_topics), Isolation(files) if files else None
-            attempts = Attempts(models, store, history, live, holds, replies, isolation, settings.max_steps)
+            stack.push_async_callback((computers := Computers(kafka.topics.identity)).close)
+            attempts = Attempts(
+                models, store, history, live, holds, replies, isolation, computers, settings.max_steps
+            )
             stack.push_async_callback(attempts.close)
             drainer = Drainer(kafka, attempts, settings.drain_seconds)
             services = Services(

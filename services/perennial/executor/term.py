@@ -77,7 +77,9 @@ class Term:
         resident.uncommitted += 1
         attempt = None
         if isinstance(event.body, Intent):
-            attempt = Attempt(event.body, Work(state, deployed, resident.transcript), self._ended)
+            attempt = Attempt(
+                event.body, Work(state, deployed, resident.transcript, self.writer.epoch), self._ended
+            )
             resident.attempts.append(attempt)
             self.services.attempts.open(attempt)
         self.writer.append(event.agent.encode(), record, _Appended(resident, state, record, attempt), read)

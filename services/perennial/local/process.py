@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from perennial.core.errors import PerennialError
 
@@ -16,7 +16,8 @@ from perennial.core.errors import PerennialError
 # PR_SET_PDEATHSIG would not do: it is Linux's alone, follows a thread, and spares grandchildren.
 _TETHER = """
 exec 3<&0 </dev/null
-( (trap '' HUP INT TERM; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
+( (trap '' HUP INT TERM; read -r _ <&3; kill -s "$1" 0) >/dev/null 2>&1 & )
+shift
 exec "$@" 3<&-
 """
 
@@ -25,6 +26,7 @@ class Process:
     """Runs a command in a session of its own, out of reach of the terminal's Ctrl-C.
 
     `env` is laid over this process's environment. Output is appended to `log`, or else inherited.
+    `orphaned` is the signal that it gets if this process dies.
     """
 
     def __init__(
@@ -34,13 +36,14 @@ class Process:
         env: Mapping[str, str] | None = None,
         log: Path | None = None,
         cwd: Path | None = None,
+        orphaned: Literal["KILL", "TERM"] = "KILL",
     ) -> None:
         environment = {**os.environ, **(env or {})}
         if not shutil.which(command[0], path=environment.get("PATH")):
             raise PerennialError(f"Cannot run {command[0]}: there is no such program.")
         with log.open("ab") if log else nullcontext() as output:
             self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, "perennial-tether", *command],
+                ["/bin/sh", "-c", _TETHER, "perennial-tether", orphaned, *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

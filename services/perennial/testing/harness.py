@@ -3,17 +3,20 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
+from functools import reduce
 from typing import Any, Self
+from uuid import uuid4
 
 from perennial.authoring.agent import Agent
 from perennial.core import events as e
 from perennial.core import ids
 from perennial.core.decide import Missing, Wait, decide
 from perennial.core.errors import NoAnswer, PerennialError
-from perennial.core.fold import fold, next_event
+from perennial.core.fold import fold, fork_of, next_event
 from perennial.core.state import State
 from perennial.core.text import clean
 from perennial.executor.definitions import Definitions
+from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.model import Models, call_model
 from perennial.executor.steps.tool import call_tool
 from perennial.executor.steps.work import Result, Work
@@ -26,7 +29,7 @@ MAX_EVENTS_PER_ASK = 10_000
 
 
 class Harness:
-    """Real tools run. Back-offs take no time.
+    """Real tools run, and a computer is a real one from sandboxd. Back-offs take no time.
 
     Each name in `crashes` loses one result of that tool, as if the executor had died just as it returned.
     """
@@ -36,7 +39,7 @@ class Harness:
         self.events: list[e.Event] = []
         self._agent, self._model, self._crashes = agent, model, Counter(crashes)
         self._definitions = Definitions([agent], {})
-        self._store = Store.in_memory()
+        self._store, self._computers = Store.in_memory(), Computers(uuid4().hex)
         self._state = State(id, definition=agent.name)
         self._transcript = Transcript(self._state, self._read)
         self._now = _EPOCH_MS
@@ -71,7 +74,8 @@ class Harness:
             raise PerennialError(f"There is no event {seq}. The last is {len(self.events)}.")
         fork = type(self)(self._agent, model or self._model, id=f"{self.id}-fork")
         fork.events, fork._store, fork._now = self.events[:seq], self._store, self._now
-        body, parent = e.Forked(request=fork.id, definition=self._agent.name), self.events[seq - 1].id
+        body = fork_of(reduce(fold, fork.events, State(self.id, definition=self._agent.name)), fork.id)
+        parent = self.events[seq - 1].id
         fork._append(
             e.Event(agent=fork.id, seq=seq + 1, parent=parent, type=body.type, time=self._now, body=body)
         )
@@ -86,7 +90,7 @@ class Harness:
                 assert not isinstance(deployed, Missing)
                 if not isinstance(move := decide(self._state, deployed.definition, self._now), Wait):
                     self._record(move)
-                    if isinstance(move, e.ModelCalled | e.ToolStarted):
+                    if isinstance(move, e.ModelCalled | e.ToolStarted | e.ComputerCalled):
                         running.add(
                             asyncio.create_task(
                                 self._perform(move, Work(self._state, deployed, self._transcript))
@@ -108,11 +112,14 @@ class Harness:
         finally:
             for task in running:
                 task.cancel()
+            await self._computers.close()
 
-    async def _perform(self, intent: e.ModelCalled | e.ToolStarted, work: Work) -> Result:
+    async def _perform(self, intent: e.ModelCalled | e.ToolStarted | e.ComputerCalled, work: Work) -> Result:
         if isinstance(intent, e.ModelCalled):
             return await call_model(work, intent, self._model, self._store, lambda text: None)
-        result = await call_tool(work, intent, self._store, self._read, isolation=None)
+        if isinstance(intent, e.ComputerCalled):
+            return await self._computers.perform(work, intent)
+        result = await call_tool(work, intent, self._store, self._read, None, self._computers)
         if self._crashes[intent.name] > 0:
             self._crashes[intent.name] -= 1
             return e.StepInterrupted(

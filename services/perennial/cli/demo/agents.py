@@ -50,6 +50,8 @@ def _define(name: str, model: str | Model) -> Agent:
     )
 
 
-scripted = _define("scripted-payments", Model("scripted", base_url=os.environ["PERENNIAL_DEMO_SCRIPTED_URL"]))
+scripted_model = Model("scripted", base_url=os.environ["PERENNIAL_DEMO_SCRIPTED_URL"])
+scripted = _define("scripted-payments", scripted_model)
+designer = Agent("designer", model=scripted_model, computer="web-app")
 if real_model := os.environ.get("PERENNIAL_DEMO_MODEL"):
     payments = _define("payments", real_model)

@@ -10,6 +10,8 @@ _PAUSE_SECONDS = 0.7
 
 async def script(prompt: Prompt) -> Answer:
     await asyncio.sleep(_PAUSE_SECONDS)
+    if "edit_file" in prompt.tools:
+        return _design(prompt)
     match "voucher" in prompt.text, prompt.results:
         case True, []:
             return call("voucher", dollars=42)
@@ -21,3 +23,10 @@ async def script(prompt: Prompt) -> Answer:
             return call("refund", payment_id="pay_7")
         case _:
             return f"Sorry about that. {prompt.results[-1]}"
+
+
+def _design(prompt: Prompt) -> Answer:
+    *_, before, _, after = prompt.text.split()
+    if prompt.results:
+        return f"See {prompt.results[-1]}"
+    return [call("edit_file", path="src/App.tsx", old=before, new=after), call("preview")]

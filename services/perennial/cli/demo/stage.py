@@ -12,12 +12,14 @@ from perennial.cli.models import HOW_TO_CONFIGURE, real_model, without_proxy
 from perennial.cli.signals import stop_as_on_ctrl_c
 from perennial.cli.terminal import say, show_warnings
 from perennial.core.errors import PerennialError
+from perennial.local.computers import LocalComputers
+from perennial.local.downloads.cache import cache_root
 from perennial.local.stack import Stack
 from perennial.models.endpoint import Endpoint
 from perennial.settings import Settings
 
 
-def demo(model_name: str | None, scripted: bool) -> None:
+def demo(model_name: str | None, scripted: bool, with_computer: bool) -> None:
     if scripted and model_name:
         raise PerennialError("Give --model or --scripted, not both.")
     began = time.monotonic()
@@ -34,6 +36,7 @@ def demo(model_name: str | None, scripted: bool) -> None:
     stop_as_on_ctrl_c()
     show_warnings()
     with ExitStack() as undo:
+        from perennial.cli.demo.computer import show_computer
         from perennial.cli.demo.script import script
         from perennial.cli.demo.story import tell
         from perennial.testing import ScriptedModel, ScriptedServer
@@ -50,7 +53,12 @@ def demo(model_name: str | None, scripted: bool) -> None:
         ]
         for worker in workers:
             undo.callback(worker.process.kill)
+        # Its home outlasts the demo, so that the template is built once.
+        computers = (
+            undo.enter_context(LocalComputers(cache_root() / "demo-computers")) if with_computer else None
+        )
         stack = undo.enter_context(Stack(home))
+        os.environ.update(sandboxd := computers.variables() if computers else {})
         # Nothing here is worth a clean stop.
         for server in stack.servers.values():
             undo.callback(server.kill)
@@ -58,10 +66,12 @@ def demo(model_name: str | None, scripted: bool) -> None:
             undo.callback(worker.process.kill)  # Again, so that they go before the servers do.
         os.environ.update(PERENNIAL_KAFKA=stack.kafka, PERENNIAL_REDIS=stack.redis)
         for worker in workers:
-            worker.connect(stack.kafka, stack.redis)
+            worker.connect(stack.kafka, stack.redis, sandboxd)
         for worker in workers:
             worker.wait_until("ready")
         asyncio.run(tell(Settings.load(), [worker.process for worker in workers], real=model is not None))
+        if computers:
+            asyncio.run(show_computer(computers.problem))
     say(
         f"\nThat took {time.monotonic() - began:.0f} s, and left nothing running. Next, try ",
         ("perennial dev", "cyan"),

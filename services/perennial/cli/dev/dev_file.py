@@ -13,7 +13,7 @@ from perennial.settings import SHARED_BY_DEV, Settings
 
 
 class DevFile:
-    def __init__(self, settings: Settings, stack: Stack) -> None:
+    def __init__(self, settings: Settings, stack: Stack, sandboxd: dict[str, str]) -> None:
         self._path = settings.dev_file
         given = {
             name: _plain(getattr(settings, name))
@@ -30,6 +30,7 @@ class DevFile:
             **given,
         }
         self._content |= {"kafka": stack.kafka, "redis": stack.redis}
+        self._content |= {name.lower(): sandboxd.get(name) for name in ("SANDBOXD_URL", "SANDBOXD_TOKEN")}
         self._held: IO[str] | None = None
 
     def update(self, executor_pids: list[int]) -> None:

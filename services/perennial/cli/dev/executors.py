@@ -1,7 +1,7 @@
 """Keeping a number of executors running on the latest files that load."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,11 +40,11 @@ class Executors:
         self._starting = [self._spawn() for _ in range(self._count)]
         return self._starting[0].wait_until("loaded")
 
-    def connect(self, kafka: str, redis: str) -> None:
+    def connect(self, kafka: str, redis: str, others: Mapping[str, str]) -> None:
         """Returns once they all serve."""
-        self._addresses = kafka, redis
+        self._addresses = kafka, redis, others
         for worker in self._starting:
-            worker.connect(kafka, redis)
+            worker.connect(kafka, redis, others)
         for worker in self._starting:
             worker.wait_until("ready")
         self._current, self._starting = self._starting, []

@@ -1,5 +1,6 @@
 """One run of `perennial dev`, from checking the files to stopping the servers."""
 
+import os
 import shlex
 import shutil
 import time
@@ -16,6 +17,7 @@ from perennial.cli.models import HOW_TO_CONFIGURE, real_model, without_proxy
 from perennial.cli.signals import stop_as_on_ctrl_c
 from perennial.cli.terminal import counted, notice, say
 from perennial.core.errors import PerennialError
+from perennial.local.computers import LocalComputers
 from perennial.local.stack import Stack
 from perennial.settings import Settings
 
@@ -39,26 +41,27 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
 
         announce(f"Loaded {', '.join(report.definitions)}. Starting.")
         redis = settings.redis.get_secret_value() if settings.redis else None
+        computers = undo.enter_context(LocalComputers(settings.home / "sandboxd"))
         stack = undo.enter_context(Stack(settings.home, settings.kafka, redis))
-        dev_file = DevFile(settings, stack)
+        dev_file = DevFile(settings, stack, sandboxd := computers.variables())
         # The stack's lock shows that no other run is under way, so these are what a killed one left.
         dev_file.remove()
         for leftover in set(scratch.parent.glob("executors-*")) - {scratch}:
             shutil.rmtree(leftover, ignore_errors=True)
         undo.callback(dev_file.remove)
         undo.callback(executors.stop)  # Again, so that they stop before the servers do.
-        executors.connect(stack.kafka, stack.redis)
+        executors.connect(stack.kafka, stack.redis, sandboxd)
         dev_file.update(executors.pids)
 
         announce((f"Ready in {time.monotonic() - began:.1f} s.", "bold green"))
-        _welcome(settings, stack, report, count, note)
+        _welcome(settings, stack, report, count, note, _about(computers, sandboxd))
         try:
-            _keep_running(stack, executors, dev_file)
+            _keep_running(stack, computers, executors, dev_file)
         finally:
             announce("Stopping. Press Ctrl-C again to hurry.")
 
 
-def _keep_running(stack: Stack, executors: Executors, dev_file: DevFile) -> None:
+def _keep_running(stack: Stack, computers: LocalComputers, executors: Executors, dev_file: DevFile) -> None:
     backoff = Backoff()
     while True:
         if (
@@ -69,6 +72,9 @@ def _keep_running(stack: Stack, executors: Executors, dev_file: DevFile) -> None
                 announce((f"The local {' and '.join(stack.revive())} is back.", "green"))
             except PerennialError as error:
                 announce((str(error), "red"))
+        if computers.has_died and backoff.allows():
+            announce(("sandboxd died. Starting it again.", "yellow"))
+            computers.revive()
         executors.tend()
         dev_file.update(executors.pids)
         time.sleep(_TICK_SECONDS)
@@ -100,18 +106,29 @@ def _scratch(home: Path, undo: ExitStack) -> Path:
     return folder
 
 
-def _welcome(settings: Settings, stack: Stack, report: Report, count: int, model: str) -> None:
+def _about(computers: LocalComputers, variables: dict[str, str]) -> str:
+    if computers.problem:
+        return f"none, so only agents without one can work. {computers.problem}"
+    return f"sandboxd at {variables['SANDBOXD_URL']}" + (
+        ", with no VM around it" if "SANDBOXD_URL" not in os.environ else ""
+    )
+
+
+def _welcome(
+    settings: Settings, stack: Stack, report: Report, count: int, model: str, computers: str
+) -> None:
     facts = {
         "Serving": f"{', '.join(report.definitions)}, on {counted(count, 'executor')}",
         "Model": model,
         "Kafka": f"{stack.kafka}, with the inbox topic {settings.topic_prefix}.inbox",
         "Redis": "the one in PERENNIAL_REDIS" if settings.redis else stack.redis,
+        "Computers": computers,
         "State": str(settings.home),
     }
     say()
     for name, fact in facts.items():
         if fact:
-            say((f"  {name:<8} ", "dim"), fact)
+            say((f"  {name:<9} ", "dim"), fact)
     for warning in report.warnings:
         notice(f"\n{warning}")
     tenant, slash, definition = report.definitions[0].rpartition("/")

@@ -56,9 +56,12 @@ class Worker:
         except FileNotFoundError:
             return Report()
 
-    def connect(self, kafka: str, redis: str) -> None:
+    def connect(self, kafka: str, redis: str, others: Mapping[str, str]) -> None:
         self._deadline = time.monotonic() + START_SECONDS
-        publish(self._folder / ADDRESSES, json.dumps({"PERENNIAL_KAFKA": kafka, "PERENNIAL_REDIS": redis}))
+        publish(
+            self._folder / ADDRESSES,
+            json.dumps({"PERENNIAL_KAFKA": kafka, "PERENNIAL_REDIS": redis, **others}),
+        )
 
     def failure(self) -> str | None:
         """Why it has ended, or will never be ready. None while all is well."""

@@ -6,6 +6,9 @@ from typing import Any
 
 from perennial.core.events import (
     Blob,
+    Body,
+    ComputerAttached,
+    ComputerRolledBack,
     DefinitionChanged,
     Event,
     Forked,
@@ -20,6 +23,7 @@ from perennial.core.events import (
     TurnEnded,
 )
 from perennial.core.mailbox import Mailbox
+from perennial.core.prompt.computer import computer_note
 from perennial.core.prompt.draft import Draft
 from perennial.core.prompt.entries import Answer, Author, Content, Entry
 from perennial.core.prompt.messages import CARRY_ON, message_content
@@ -41,6 +45,7 @@ class Conversation:
         self._long_bodies = False
         self._entries: list[Entry] = []
         self._round: Round | None = None
+        self._notes: list[Entry] = []
         self._calls = 0
         self._accepted = 0  # How many entries a model has answered.
         self._refused = False
@@ -121,11 +126,17 @@ class Conversation:
         self._close_round()
         self._mailbox.follow(event)
         self._count_waiting(-self._waiting_size)
+        self._computer_changed(event, event.body)
+
+    def _computer_changed(self, event: Event, body: Body) -> None:
+        if note := computer_note(body):
+            # Nothing may come between a call and its result.
+            (self._notes if self._round else self._entries).append(self._keep(note, None))
 
     def _close_round(self) -> None:
         if self._round:
-            self._entries.append(self._round.entry())
-            self._round = None
+            self._entries += self._round.entry(), *self._notes
+            self._round, self._notes = None, []
 
     def _settle(self) -> None:
         """What a model was sent stays in the prompt, so that the provider's cache of it hits."""
@@ -177,6 +188,8 @@ _RULES: dict[type, Callable[[Conversation, Event, Any], None]] = {
     ToolFinished: Conversation._finished,
     TurnEnded: Conversation._ended,
     Forked: Conversation._forked,
+    ComputerAttached: Conversation._computer_changed,
+    ComputerRolledBack: Conversation._computer_changed,
 }
 
 

@@ -16,6 +16,7 @@ _STATUS: dict[ToolStatus, str] = {
     "rejected": "[rejected: this call did not run]",
     "interrupted": "[interrupted: this call may have happened]",
     "skipped": "[skipped]",
+    "rolled_back": "[the computer was rolled back]",
 }
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 

@@ -14,6 +14,7 @@ from perennial.core.errors import explain
 from perennial.core.events import ToolStatus
 from perennial.core.text import clean
 from perennial.tasks import in_thread
+from sandboxd import Fenced, RolledBack
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,14 @@ class Returned(NamedTuple):
     images: tuple[Image, ...] = ()
 
 
-async def invoke(tool: Tool[..., Any], arguments: str, context: Context, reconciling: bool) -> Returned:
+async def invoke(
+    tool: Tool[..., Any], arguments: str, context: Context, reconciling: bool, computer: object = None
+) -> Returned:
     function = tool.reconcile if reconciling and tool.reconcile else tool.function
     deadline = asyncio.timeout(tool.timeout)
     try:
         try:
-            bound = tool.bind(arguments, context)
+            bound = tool.bind(arguments, context, computer)
         except ValidationError as error:
             return Returned("rejected", clean(f"The arguments are wrong, so nothing ran. {explain(error)}"))
         async with deadline:
@@ -41,6 +44,8 @@ async def invoke(tool: Tool[..., Any], arguments: str, context: Context, reconci
         return Returned("interrupted", INTERRUPTED) if reconciling and value is None else _returned(value)
     except BaseException as error:  # Not even `sys.exit()` in a tool may end the executor.
         if isinstance(error, GeneratorExit) or ((task := asyncio.current_task()) and task.cancelling()):
+            raise
+        if computer and isinstance(error, Fenced | RolledBack):
             raise
         if deadline.expired():
             return timed_out(tool)

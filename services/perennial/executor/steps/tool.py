@@ -5,17 +5,27 @@ from perennial.authoring.tool import Context
 from perennial.core.definition import READ_EVENT
 from perennial.core.events import StepInterrupted, ToolFinished, ToolStarted
 from perennial.core.ids import tenant_of
+from perennial.core.text import clean
 from perennial.executor.bodies import INLINE_RESULT_BYTES, fits, store_attachment, store_text
+from perennial.executor.steps.computer import FENCED, Computers
 from perennial.executor.steps.invoke import invoke
 from perennial.executor.steps.isolation import Died, Isolation
 from perennial.executor.steps.read_event import read_event
 from perennial.executor.steps.work import Result, Work
 from perennial.executor.transcript import ReadEvents
 from perennial.store import Store
+from sandboxd import Fenced, RolledBack, SandboxError
+
+_ROLLED_BACK = "This call has left no trace on it. If the call had begun, what it did elsewhere may stand."
 
 
 async def call_tool(
-    work: Work, intent: ToolStarted, store: Store, read: ReadEvents, isolation: Isolation | None
+    work: Work,
+    intent: ToolStarted,
+    store: Store,
+    read: ReadEvents,
+    isolation: Isolation | None,
+    computers: Computers,
 ) -> Result:
     state, step, attempt = work.state, intent.step, intent.attempt
     assert work.deployed and state.turn
@@ -24,6 +34,18 @@ async def call_tool(
 
     if intent.name == READ_EVENT:
         status, text, images = await read_event(state, arguments, store, read)
+    elif intent.on_computer:
+        try:
+            computer = await computers.of(work)
+            status, text, images = await invoke(
+                agent.tools[intent.name], arguments, context, intent.reconciling, computer
+            )
+        except Fenced:
+            return StepInterrupted(step=step, attempt=attempt, reason=FENCED), None
+        except RolledBack:
+            status, text, images = "rolled_back", _ROLLED_BACK, ()
+        except SandboxError as error:
+            status, text, images = "error", clean(str(error)), ()
     elif intent.isolated and isolation:
         try:
             status, text, images = await isolation.invoke(

@@ -11,8 +11,9 @@ Result = tuple[Outcome, Usage | None]
 
 
 class Work(NamedTuple):
-    """`state` is the agent's just after the intent. Only a reply goes ahead with no definition."""
+    """`state` is the agent's just after the intent. Only a reply or a checkpoint needs no definition."""
 
     state: State
     deployed: Deployed | None
     transcript: Transcript
+    epoch: int = 0

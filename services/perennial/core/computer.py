@@ -1,0 +1,54 @@
+"""The parts of `decide` and `fold` that deal with an agent's computer.
+
+It is made when a tool first needs it. Each later turn begins by asking whether it was rolled back, and one that
+used it ends with a checkpoint. It is never asked in the middle of a round, so every attempt of a call names the
+incarnation that the model had in mind, and a computer that has forgotten a step refuses to start it again.
+"""
+
+from perennial.core import events as e
+from perennial.core.state import Computer, State, Step
+
+
+def needed_before(move: e.Body, state: State, has_computer: bool) -> e.ComputerAction | None:
+    computer = state.computer
+    if type(move) is e.ToolStarted and move.on_computer:
+        return None if computer and (computer.id or computer.checked) else "attach"
+    if not computer:
+        return None
+    if type(move) is e.TurnEnded:
+        return "checkpoint" if computer.due and not state.parked else None
+    is_unsure = has_computer and computer.checkpoint and not computer.checked
+    return "attach" if type(move) is e.ModelCalled and is_unsure else None
+
+
+def follow(computer: Computer, body: e.Body) -> Computer:
+    match body:
+        case e.ComputerCalled():
+            return computer._replace(step=Step(body.step, body.attempt), checked=False)
+        case e.ComputerAttached():
+            # A shared computer may have later checkpoints, but a fork gets the one that this agent knew.
+            checkpoint = computer.checkpoint if computer.id else body.checkpoint
+            return _answered(computer)._replace(
+                id=body.computer, incarnation=body.incarnation, checkpoint=checkpoint
+            )
+        case e.ComputerCheckpointed():
+            return _answered(computer)._replace(checkpoint=body.checkpoint, behind=False, due=False)
+        case e.ComputerRolledBack():
+            return _answered(computer)._replace(
+                incarnation=body.incarnation, checkpoint=body.checkpoint, behind=False, due=False
+            )
+        case e.ComputerFailed():
+            return _answered(computer)._replace(error=body.error, due=False)
+        case e.ToolStarted(on_computer=True) if computer.id:
+            return computer._replace(behind=True, due=True)
+        case e.ToolFinished(status="rolled_back"):
+            return computer._replace(checked=False)
+        case e.ModelAnswered() if not computer.id:
+            return computer._replace(checked=False)
+        case e.TurnEnded():
+            return computer._replace(checked=False, due=False, step=None)
+    return computer
+
+
+def _answered(computer: Computer) -> Computer:
+    return computer._replace(step=None, checked=True, error="")

@@ -1,0 +1,97 @@
+"""Reaching agents' computers, and the steps that attach and checkpoint them."""
+
+import re
+from contextlib import AsyncExitStack
+from hashlib import sha256
+
+import sandboxd
+from perennial.core import events as e
+from perennial.core.ids import name_of, tenant_of
+from perennial.core.state import Computer
+from perennial.core.text import clean, shorten
+from perennial.executor.steps.work import Result, Work
+
+FENCED = "Its executor no longer has the agent."
+
+
+class Computers:
+    """`namespace` keeps apart the deployments that share one sandboxd. That is looked for only when needed."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._client: sandboxd.Client | None = None
+        self._stack = AsyncExitStack()
+
+    async def close(self) -> None:
+        self._client = None
+        await self._stack.aclose()
+
+    async def of(self, work: Work) -> "sandboxd.Sandbox":
+        """It refuses all calls once it has been rolled back, or once a later owner of the agent has used it."""
+        computer = work.state.computer or Computer()
+        if not computer.id:
+            raise sandboxd.Unavailable(f"You have no computer just now. {computer.error}")
+        claim = {"incarnation": computer.incarnation, "epoch": work.epoch}
+        return (await self._connected()).sandbox(computer.id, caller=work.state.agent, **claim)
+
+    async def perform(self, work: Work, intent: e.ComputerCalled) -> Result:
+        step, attempt = intent.step, intent.attempt
+        try:
+            if intent.action == "checkpoint":
+                try:
+                    made = await (await self.of(work)).checkpoint()
+                    why = made.disk_only and clean(made.disk_only)
+                    return e.ComputerCheckpointed(
+                        step=step, attempt=attempt, checkpoint=made.id, disk_only=why
+                    ), None
+                except (sandboxd.RolledBack, sandboxd.NotFound):
+                    pass
+            return await self._attach(work, intent), None
+        except sandboxd.Fenced:
+            return e.StepInterrupted(step=step, attempt=attempt, reason=FENCED), None
+        except sandboxd.SandboxError as error:
+            return e.ComputerFailed(step=step, attempt=attempt, error=_told(str(error))), None
+
+    async def _attach(self, work: Work, intent: e.ComputerCalled) -> e.Outcome:
+        client, known, news = await self._connected(), work.state.computer or Computer(), ""
+        if not (wanted := work.deployed and work.deployed.agent.computer):
+            raise sandboxd.NotFound("The agent's definition has no computer.")
+        # A fork gets a copy to itself, even of a shared computer.
+        id = known.id or self._id(work.state.agent, None if known.checkpoint else wanted.shared)
+        try:
+            sandbox = await client.create(
+                None if known.checkpoint else wanted.template, checkpoint=known.checkpoint, id=id
+            )
+        except sandboxd.NotFound as error:
+            if not known.checkpoint:
+                raise
+            sandbox, news = (
+                await client.create(wanted.template, id=id),
+                f"It is a new one, without any of your work. {error}",
+            )
+        now = await sandbox.describe()
+        facts = {
+            "step": intent.step,
+            "attempt": intent.attempt,
+            "incarnation": now.incarnation,
+            "checkpoint": now.checkpoint,
+        }
+        if known.id and (news or now.incarnation != known.incarnation):
+            return e.ComputerRolledBack.model_validate(facts | {"reason": _told(news or now.notice)})
+        is_copy = known.checkpoint and not known.id
+        return e.ComputerAttached.model_validate(
+            facts | {"computer": id, "news": _told(news or (now.notice if is_copy else ""))}
+        )
+
+    def _id(self, agent: str, shared: str | None) -> str:
+        owner = f"{tenant_of(agent)} shares {shared}" if shared else agent
+        label = re.sub(r"[^a-z0-9]+", "-", (shared or name_of(agent)).lower())[:30].strip("-") or "shared"
+        return f"{label}-{sha256(f'{self._namespace} {owner}'.encode()).hexdigest()[:24]}"
+
+    async def _connected(self) -> "sandboxd.Client":
+        self._client = self._client or await self._stack.enter_async_context(sandboxd.Client())
+        return self._client
+
+
+def _told(text: str) -> str:
+    return shorten(clean(text), 2000)
