@@ -81,6 +81,16 @@ class Given(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, validate_by_name=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A key with nothing after it, as when all its lines are commented out, counts as left out."""
+        return (
+            {name: value for name, value in given.items() if value != ""}
+            if isinstance(given, dict)
+            else given
+        )
+
     @classmethod
     def checked(cls, **fields: object) -> Self:
         try:
@@ -117,7 +127,7 @@ class Source(Given):
 
 
 class Probe(Given):
-    """Ready is when `port` answers a GET of `path` below 400, or accepts at all if there is no path."""
+    """Ready is when `port` answers a GET of `path` below 400, or just accepts; and then `command` succeeds."""
 
     port: Port | None = None
     path: Annotated[str, _matching(r"/[!-~]*", "a path that starts with /")] | None = None
@@ -126,7 +136,9 @@ class Probe(Given):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        return self._at_most_one("port", "command", needed=True)
+        if not (self.port or self.command) or (self.path and not self.port):
+            raise ValueError("give a port, with a path if you like, or a command, or both")
+        return self
 
 
 class Template(Given):

@@ -7,9 +7,11 @@ import pytest
 
 from perennial.log.cursor import Cursor, stamp
 from perennial.testing import Harness, ScriptedModel, call
+from sandboxd.settings import Settings
+from sandboxd.wire import Template
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "schemas/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "schemas/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def run_examples(page):
@@ -45,6 +47,24 @@ async def test_the_fencing_rule_for_outside_readers_is_our_own(deployment):
     theirs = [record.offset() for record in run_examples("docs/architecture.md")["accepted"](records)]
     assert theirs == [record.offset() for record in records if cursor.accept(record) and record.key()]
     assert theirs == [2, 5, 9]
+
+
+async def test_the_examples_with_computers_run(daemon, sandboxes, monkeypatch, capsys):
+    monkeypatch.setenv("SANDBOXD_URL", daemon.url)
+    monkeypatch.setenv("SANDBOXD_TOKEN", daemon.token)
+    await run_examples("docs/sandboxd/using.md")["main"]()
+    assert capsys.readouterr().out == "1\n2\n\n"
+    agent = Harness(run_examples("docs/computers.md")["designer"], ScriptedModel(call("type_check"), "Fine."))
+    await agent.ask("Check it.")
+    assert "> tsc" in agent.results[0].text
+
+
+def test_the_manual_has_every_setting_and_template_key_of_sandboxd():
+    hosts, templates = ((ROOT / f"docs/sandboxd/{page}.md").read_text() for page in ("hosts", "templates"))
+    assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in hosts] == []
+    assert [
+        name for name, field in Template.model_fields.items() if f"`{field.alias or name}`" not in templates
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,5 +1,6 @@
 """The application: its routes, its token, and how errors are sent."""
 
+import asyncio
 import hmac
 import logging
 from importlib.metadata import version
@@ -73,7 +74,8 @@ class Door:
             answer = _response(
                 TooLarge(f"This request needs a Content-Length of at most {MAX_JSON_BYTES:,}.")
             )
-        await answer(scope, receive, send)
+        # uvicorn cancels a request at shutdown, and a checkpoint or a restore must not be left half done.
+        await asyncio.shield(answer(scope, receive, send))
 
 
 async def _answer(_: Request, error: Exception) -> Response:

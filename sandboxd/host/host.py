@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -96,22 +96,25 @@ class Host:
             if (each.state, each.host) == ("running", services.machine.id)
         }
         for container in services.starter.leftovers():
-            if container.id in ours and container.adopt():
-                record = ours.pop(container.id)
-                await self.sandbox(record.id).adopt(
-                    services.starter.take_up(container, record.template), record
-                )
-                log.info("Adopted %s.", record.id)
-            else:
-                await asyncio.to_thread(container.destroy)
+            if (record := ours.get(container.id)) and not record.unfinished and container.adopt():
+                try:
+                    await self.sandbox(record.id).adopt(
+                        services.starter.take_up(container, record.template), record
+                    )
+                    log.info("Adopted %s.", record.id)
+                    continue
+                except OSError as error:
+                    log.error("Cannot adopt %s: %s", record.id, error)
+            await asyncio.to_thread(container.destroy)
         for record in ours.values():
-            await self.sandbox(record.id).current()
+            with suppress(NotFound):  # One whose making was cut short is deleted.
+                await self.sandbox(record.id).current()
 
     async def run(self) -> None:
         """Do the chores until `stop`, and then suspend everything."""
-        await self.templates.load_pools()
+        await _logged("pools", self.templates.load_pools)
         await asyncio.gather(
-            self._every(0.25, "idle", partial(self._each, Sandbox.tend)),
+            self._every(0.25, "idle", lambda: _each(Sandbox.tend, self.services.running.values())),
             self._every(0.1, "pools", lambda: self.services.starter.top_up(self.templates.pooled.values())),
             self._every(5, "cache", self._trim_cache),
             self._every(3600, "garbage", self.collect_garbage),
@@ -120,7 +123,7 @@ class Host:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
         await self.services.starter.close()
-        await self._each(Sandbox.suspend)
+        await _each(Sandbox.stop, self._known.values())
 
     def in_background(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
         self._background.add(task := asyncio.create_task(_logged(name, job)))
@@ -142,15 +145,6 @@ class Host:
         limit, in_use = self.services.settings.cache_bytes, self.services.starter.in_use
         metrics.CACHE.set(await asyncio.to_thread(self.services.cache.trim, limit, in_use))
 
-    async def _each(self, job: Callable[[Sandbox], Awaitable[None]]) -> None:
-        waiting = list(self.services.running.values())
-
-        async def work() -> None:
-            while waiting:
-                await _logged(job.__name__, partial(job, waiting.pop()))
-
-        await asyncio.gather(work(), work())
-
     async def _every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
         pause = seconds
         while True:
@@ -158,6 +152,16 @@ class Host:
                 await asyncio.wait_for(self._stopping.wait(), pause)
                 return
             pause = seconds if await _logged(name, job) else max(seconds, 10)
+
+
+async def _each(job: Callable[[Sandbox], Awaitable[None]], sandboxes: Iterable[Sandbox]) -> None:
+    waiting = list(sandboxes)
+
+    async def work() -> None:
+        while waiting:
+            await _logged(job.__name__, partial(job, waiting.pop()))
+
+    await asyncio.gather(work(), work())
 
 
 async def _logged(name: str, job: Callable[[], Awaitable[object]]) -> bool:

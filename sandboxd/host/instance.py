@@ -156,22 +156,22 @@ class Instance:
 
     async def _passes(self, probe: wire.Probe) -> bool:
         try:
-            if not probe.port:
-                await self.run(probe.command or "", "The probe", probe.timeout)
-                return True
-            server = Peer(await self.network.connect(probe.port), h11.CLIENT)
-        except (OSError, Conflict):
+            if probe.port and not await self._answers(probe.port, probe.path):
+                return False
+            if probe.command:
+                await self.run(probe.command, "The probe", probe.timeout)
+        except (OSError, h11.ProtocolError, Conflict):
             return False
+        return True
+
+    async def _answers(self, port: int, path: str | None) -> bool:
+        server = Peer(await self.network.connect(port), h11.CLIENT)
         try:
-            if not probe.path:
+            if not path:
                 return True
-            await server.send(
-                h11.Request(method="GET", target=probe.path, headers=[("Host", f"localhost:{probe.port}")])
-            )
+            await server.send(h11.Request(method="GET", target=path, headers=[("Host", f"localhost:{port}")]))
             response = await asyncio.wait_for(server.receive(), 10)
             return isinstance(response, h11.Response) and response.status_code < 400
-        except (OSError, h11.ProtocolError):
-            return False
         finally:
             server.close()
 

@@ -47,7 +47,7 @@ class Sandbox:
         self.requests = 0
         self._record: Record | None = None
         self._lock = asyncio.Lock()
-        self._calls = 0
+        self._calls, self._runs_on = 0, False
         self._used = time.monotonic()
 
     @property
@@ -64,6 +64,9 @@ class Sandbox:
             return self.record
 
     async def awake(self) -> Instance:
+        """For a tunnel, which need not wait while a checkpoint is stored: its network is held during the freeze."""
+        if self._runs_on and self.instance:
+            return self.instance
         async with self._turn():
             return await self._wake()
 
@@ -81,10 +84,17 @@ class Sandbox:
                     raise fenced from None
             self._calls += 1
         try:
-            yield instance
-        finally:
-            self._calls -= 1
-            self.touch()
+            try:
+                yield instance
+            finally:
+                self._calls -= 1
+                self.touch()
+        except (Unavailable, OSError):
+            async with (
+                self._turn()
+            ):  # If that was the container's end, the caller must hear of it as a rollback.
+                await self._check(Claim(claim.incarnation))
+            raise
 
     async def create(
         self, manifest: Manifest, template: wire.Template, mounts: tuple[wire.CodeMount, ...]
@@ -98,6 +108,7 @@ class Sandbox:
                 host="",
                 checkpoint=manifest.id,
                 template=template,
+                unfinished=bool(mounts or template.after_clone),
                 mounts=manifest.mounts + mounts,
             )
             if earlier:
@@ -114,7 +125,7 @@ class Sandbox:
                     await instance.run(template.after_clone, "after_clone", _HOOK_SECONDS)
                 for number, mount in enumerate(mounts, len(manifest.mounts)):
                     await check_out(instance, number, mount)
-                if mounts:
+                if record.unfinished:
                     await self._checkpoint()
             except SandboxError:
                 await self._end(state="deleted")
@@ -134,6 +145,13 @@ class Sandbox:
         async with self._turn():
             self._ours()
             await self._suspend()
+
+    async def stop(self) -> None:
+        """Suspend it if it runs here, once whatever is under way has ended."""
+        async with self._lock:
+            if self.instance and self.instance.container.alive:
+                await self._suspend()
+            await self._destroy()
 
     async def resume(self, take_over: bool) -> None:
         async with self._turn():
@@ -197,7 +215,11 @@ class Sandbox:
             elif not self.instance:  # Another host may have had it meanwhile.
                 self._record = record = await asyncio.to_thread(self._services.records.sandbox, self.id)
                 if record and (record.state, record.host) == ("running", self._services.machine.id):
-                    await self._fall_back(record.checkpoint, "Its host went down.")
+                    await (
+                        self._end(state="deleted")
+                        if record.unfinished
+                        else self._fall_back(record.checkpoint, "Its host went down.")
+                    )
             yield
 
     def _ours(self) -> Record:
@@ -270,10 +292,7 @@ class Sandbox:
     async def _checkpoint(self, then_suspend: bool = False) -> Manifest:
         instance, record = self.instance, self.record
         assert instance
-        while self._calls:
-            with suppress(Unavailable):
-                await instance.guest.quiesce()
-            await asyncio.sleep(0.002)
+        await self._see_calls_out(instance)
         head = await self._manifest(record.checkpoint)
         facts = {
             "template": record.template,
@@ -281,22 +300,33 @@ class Sandbox:
             "template_layers": head.template_layers,
         }
         try:
+            self._runs_on = not then_suspend
             manifest = await instance.checkpoint(
                 Manifest(id=new_checkpoint_id(self.id), layers=[], **facts), then_suspend
             )
             crashpoints.reach("chunks_stored")
             await asyncio.to_thread(self._services.records.put_manifest, manifest)
             crashpoints.reach("manifest_stored")
-            await self._write(checkpoint=manifest.id, state="suspended" if then_suspend else "running")
+            await self._write(
+                checkpoint=manifest.id, state="suspended" if then_suspend else "running", unfinished=False
+            )
             crashpoints.reach("recorded")
         except BaseException:
             instance.thaw()
             raise
+        finally:
+            self._runs_on = False
         instance.container.build_on_checkpoint()
         if then_suspend:
             await self._destroy()
-        await asyncio.to_thread(self._services.cache.warm, manifest.layers[-1])
+            await asyncio.to_thread(self._services.cache.warm, manifest.layers[-1])
         return manifest
+
+    async def _see_calls_out(self, instance: Instance) -> None:
+        while self._calls:
+            with suppress(Unavailable):
+                await instance.guest.quiesce()
+            await asyncio.sleep(0.002)
 
     async def _fall_back(self, checkpoint: str, why: str, **changes: Any) -> None:
         """Give up all that has happened since a checkpoint, and say so."""
@@ -321,16 +351,22 @@ class Sandbox:
         instance, self.instance = self.instance, None
         if instance:
             del self._services.running[self.id]
+            await self._see_calls_out(instance)
             await self._services.starter.destroy(instance)
 
     async def _write(self, **changes: Any) -> None:
+        records, wanted = self._services.records, self.record.model_copy(update=changes)
         try:
-            self._record = await asyncio.to_thread(
-                self._services.records.advance, self.record.model_copy(update=changes)
-            )
+            self._record = await asyncio.to_thread(records.advance, wanted)
         except Conflict:
-            await self._destroy()  # What runs here is no longer the sandbox.
-            raise
+            found = await asyncio.to_thread(records.sandbox, self.id)
+            if not (found and self.instance and found.container == self.instance.container.id):
+                await self._destroy()  # What runs here is no longer the sandbox.
+                raise
+            # It was a write of our own, which landed although it seemed to fail.
+            self._record = await asyncio.to_thread(
+                records.advance, wanted.model_copy(update={"version": found.version})
+            )
 
     async def _manifest(self, id: str) -> Manifest:
         return await asyncio.to_thread(self._services.records.manifest, id)

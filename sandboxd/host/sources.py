@@ -58,6 +58,8 @@ async def unpack(source: Source, context: Path, work: Path, mirror: str | None, 
     if source.containerfile:
         storage = [f"--root={work}/storage", f"--runroot={work}/run", "--storage-driver=vfs"]
         options = ["--isolation=chroot", f"--file={context / source.containerfile}", f"--tag={image}"]
+        if any("@" in value for name, value in os.environ.items() if name.upper().endswith("_PROXY")):
+            options.append("--http-proxy=false")  # Or a step could print the password.
         await _run(["buildah", *storage, "bud", *options, "."], (context / source.containerfile).parent, say)
     elif source.image:
         await _run(

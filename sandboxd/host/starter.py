@@ -9,16 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sandboxd import metrics, wire
-from sandboxd.errors import SandboxError
+from sandboxd.errors import SandboxError, Unavailable
 from sandboxd.host.instance import Instance
 from sandboxd.runtime.container import CannotRestore, Container, How
 from sandboxd.runtime.machine import Machine
 from sandboxd.storage.cache import Cache
+from sandboxd.storage.chunks import size_of
 from sandboxd.storage.records import Manifest
 
 log = logging.getLogger(__name__)
 
-# More at once would only be slower for each, and clones take their full memory until KSM has merged it.
+MAX_UNMERGED_BYTES = 2 * 10**9
+# More at once would only be slower for each.
 _AT_ONCE = 4
 # Booting loses the processes, so a restore gets a second, plainer try.
 _RESTORES: tuple[How, ...] = ("lazy", "restore")
@@ -33,12 +35,14 @@ class Starter:
         self._pools: defaultdict[str, list[Instance]] = defaultdict(list)
         self._starting: Counter[str] = Counter()
         self._instances: set[Instance] = set()
+        self._unmerged: list[tuple[int, int]] = []
+        self._closed = False
 
     def in_use(self) -> set[str]:
         """What the cache must keep. It asks from another thread."""
         containers = [instance.container for instance in list(self._instances)]
         return {name for each in containers for name in (*each.lower, each.memory or "")} | set(
-            list(self._starting)
+            self._starting
         )
 
     async def start(self, manifest: Manifest, template: wire.Template) -> Instance:
@@ -84,6 +88,7 @@ class Starter:
             self._blanks[size] = await asyncio.to_thread(Container.blank, self._machine, self._cache, size)
 
     async def close(self) -> None:
+        self._closed = True
         await self._drop_blanks()
         for pool in self._pools.values():
             for instance in pool:
@@ -93,6 +98,7 @@ class Starter:
         with self._holding([*manifest.layers, manifest.memory or ""]):
             async with self._room:
                 reason = manifest.disk_only
+                await self._keep_pace_with_ksm(manifest)
                 for how in _RESTORES if manifest.memory else ():
                     try:
                         return await self._launch(manifest, template, how)
@@ -105,6 +111,8 @@ class Starter:
 
     async def _launch(self, manifest: Manifest, template: wire.Template, how: How) -> Instance:
         restore = how != "boot"
+        if self._closed:
+            raise Unavailable("sandboxd is stopping.")
         began, self._last_size = time.monotonic(), template.limits.disk
         container = self._blanks.pop(self._last_size, None) or await asyncio.to_thread(
             Container.blank, self._machine, self._cache, self._last_size
@@ -127,6 +135,19 @@ class Starter:
             self._last_start - began
         )
         return instance
+
+    async def _keep_pace_with_ksm(self, manifest: Manifest) -> None:
+        """A clone takes its full memory until KSM has been over it twice."""
+        if not manifest.memory or self._machine.ksm_scans() is None:
+            return
+        images = await asyncio.to_thread(self._cache.images, manifest.memory)
+        for _ in range(600):
+            scans = self._machine.ksm_scans() or 0
+            self._unmerged = [(at, size) for at, size in self._unmerged if scans < at + 3]
+            if sum(size for _, size in self._unmerged) < MAX_UNMERGED_BYTES:
+                break
+            await asyncio.sleep(0.05)
+        self._unmerged.append((scans, sum(map(size_of, images.values()))))
 
     async def _drop_blanks(self) -> None:
         while self._blanks:

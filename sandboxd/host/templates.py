@@ -95,6 +95,8 @@ class Templates:
                 if parent
                 else await self._source(source, context, source_digest, say, afresh)
             )
+            # So that garbage collection spares these layers while the build stands on them.
+            await asyncio.to_thread(self._records.put_manifest, _blank(template, layers))
             template = template.model_copy(update={"env": env | template.env})
             layers = [*layers, await self._capture(lambda folder: _lay_own_files(folder, init))]
             disk = await self._set_up(_blank(template, layers), context, say)

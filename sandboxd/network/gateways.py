@@ -47,7 +47,7 @@ class Route(NamedTuple):
 
     def check(self, method: str, rest: str) -> None:
         climbs = re.search(r"(^|[/\\])\.\.($|[/\\;])", unquote(unquote(rest.partition("?")[0])))
-        if climbs or not re.fullmatch(self.only, f"{method} {rest}"):
+        if climbs or "#" in rest or not re.fullmatch(self.only, f"{method} {rest}"):
             raise Forbidden("The gateway does not pass on this request.")
 
 

@@ -31,6 +31,7 @@ from sandboxd.wire import Limits
 LAZY_ABOVE_BYTES = 32 << 20
 # A sandbox's own top layer is copied into its upper folder if it is small, and otherwise shared, read-only.
 _SMALL_ENTRIES, _SMALL_BYTES, _MOST_SHARED = 100, 8 << 20, 8
+_CLOCK_TICK_NS = 20_000_000
 _CRIU_FLAGS = ("--tcp-established", "--file-locks", "--manage-cgroups-mode", "soft")
 # CRIU always tries to raise its own limit of open files, and does without.
 _ERROR = re.compile(r"Error \([^)]*\): (?!rlimit:)(.*)")
@@ -115,7 +116,7 @@ class Container:
     def checkpoint(self, manifest: Manifest, thaw: Callable[[], None], with_memory: bool = True) -> Manifest:
         """Fill `manifest` in. `thaw` is called as soon as the container may run again, and is frozen until then."""
         upload = Upload(self._cache.chunks, chunks_in(self._known.values()))
-        capture = Capture(upload, self._known, self.disk.settle())
+        capture = Capture(upload, self._known, self._settle())
         capture.read(self.disk.upper, only_settled=True)
         images, memory, began = self._cache.scratch(), None, time.monotonic()
         try:
@@ -134,7 +135,7 @@ class Container:
                 self._cache.keep(memory := store_images(upload, images, parent), images)
         finally:
             shutil.rmtree(images, ignore_errors=True)
-        self._stored = capture.known, memory or self.memory
+        self._stored = capture.known, memory
         facts = {
             "memory": memory,
             "disk_only": disk_only,
@@ -168,6 +169,14 @@ class Container:
     @property
     def _log(self) -> Path:
         return self._folder / "runc.log"
+
+    def _settle(self) -> int:
+        """Returns a time before which a file's change time tells the whole truth about it."""
+        began = time.time_ns()
+        self.cgroup.freeze()  # For an instant, to see long writes out: they set the time only as they begin.
+        self.cgroup.thaw()
+        self.disk.write_back()
+        return began - _CLOCK_TICK_NS
 
     def _mount(self, manifest: Manifest) -> None:
         shared = manifest.layers

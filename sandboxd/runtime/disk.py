@@ -9,7 +9,6 @@ import os
 import stat
 import struct
 import subprocess
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +26,6 @@ _FORMAT = (
 _OPTIONS = "noinit_itable,nobarrier,discard,no_prefetch_block_bitmaps"
 # CRIU can dump an inotify watch only on an overlay that gives out file handles.
 _OVERLAY = "index=on,nfs_export=on,metacopy=off,redirect_dir=on"
-_CLOCK_TICK_NS = 20_000_000
 
 
 class Disk:
@@ -52,12 +50,9 @@ class Disk:
         options = f"lowerdir={lower},upperdir={self.upper},workdir={self._volume}/work,{_OVERLAY}"
         linux.mount("overlay", self.root, "overlay", linux.MS_NODEV, options)
 
-    def settle(self) -> int:
-        """Write dirty pages back. Returns a time before which a file's change time tells the whole truth."""
-        began = time.time_ns()
+    def write_back(self) -> None:
         with closing_fd(os.open(self._volume, os.O_RDONLY)) as volume:
             linux.sync_file_system(volume)
-        return began - _CLOCK_TICK_NS
 
     @property
     def is_full(self) -> bool:

@@ -19,6 +19,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -426,6 +427,8 @@ int main(void) {
     int null = open("/dev/null", O_RDWR);
     for (int fd = 0; fd < 3; fd++) dup2(null, fd);
     close(null);
+    /* A huge page that is barely used is still dumped and restored whole. Every command inherits this. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 
     /* Blocked, so that SIGCHLD comes through a descriptor, and a closed pipe does not end init. */
     sigset_t all, children;

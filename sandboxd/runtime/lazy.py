@@ -9,6 +9,7 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -23,6 +24,7 @@ from sandboxd.storage.memory import PAGE, is_pages
 _MESSAGE = struct.Struct("=I4xQQQ")
 _GET = 7
 _LAZY, _PRESENT = 2, 4
+_FAULTS_FIRST_SECONDS = 0.1
 
 
 class _Run(NamedTuple):
@@ -64,6 +66,7 @@ class LazyMemory:
             f"--ps-socket={theirs.fileno()}",
             f"--status-fd={says_ready}",
             "--log-file=lazy.log",
+            "--verbosity=1",
         ]
         with theirs:
             self._daemon = subprocess.Popen(
@@ -96,17 +99,23 @@ class LazyMemory:
                 self.loaded.set_exception(error)
 
     def _serve(self, connection: socket.socket) -> None:
+        quiet_at = 0.0
         while len(message := connection.recv(_MESSAGE.size, socket.MSG_WAITALL)) == _MESSAGE.size:
             command, pages, address, pid = _MESSAGE.unpack(message)
             if command != _GET:
                 connection.sendall(bytes(4))
                 break
+            # Answers go in order, so while there are faults, which ask for one page, the background gets little.
+            if pages == 1:
+                quiet_at = time.monotonic() + _FAULTS_FIRST_SECONDS
+            elif time.monotonic() < quiet_at:
+                pages = min(pages, 4)
             name, runs = self._maps[str(pid)]
             run = runs[bisect_right(runs, address, key=lambda run: run.address) - 1]
             offset, size = run.offset + address - run.address, pages * PAGE
             self._download.fetch(self._download.chunks_of(name, offset, size))
             with (self._download.folder / name).open("rb") as file:
-                connection.sendall(message)
+                connection.sendall(_MESSAGE.pack(command, pages, address, pid))
                 connection.sendfile(file, offset, size)
         if self._daemon.wait():
             raise OSError("`criu lazy-pages` failed.")

@@ -69,6 +69,10 @@ class Machine:
     def loads_lazily(self) -> bool:
         return (switch := Path(USERFAULTFD)).exists() and switch.read_text() == "1\n"
 
+    def ksm_scans(self) -> int | None:
+        """How often KSM has been over all memory, if we use it."""
+        return int(Path("/sys/kernel/mm/ksm/full_scans").read_text()) if self._shares_memory else None
+
     def runc(self, *arguments: str | Path, log: Path) -> bool:
         """In a session of its own, so that a signal to us does not cut CRIU short."""
         merge: Sequence[str | Path] = [self.launch, "merge"] if self._shares_memory else []

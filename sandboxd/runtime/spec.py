@@ -33,7 +33,7 @@ _MOUNTS = [
     ("/proc", "proc", "nosuid,noexec,nodev"),
     ("/dev", "tmpfs", "nosuid,mode=755,size=1m"),
     ("/dev/pts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5"),
-    ("/dev/shm", "tmpfs", "nosuid,nodev,mode=1777"),
+    ("/dev/shm", "tmpfs", "nosuid,nodev,mode=1777,size={half_of_memory}"),
     ("/sys", "sysfs", "nosuid,noexec,nodev,ro"),
 ]
 
@@ -57,7 +57,12 @@ def oci_spec(root: Path, cgroup: str, limits: Limits, launch: Path, criu_config:
             ],
         },
         "mounts": [
-            {"destination": path, "type": kind, "source": kind, "options": options.split(",")}
+            {
+                "destination": path,
+                "type": kind,
+                "source": kind,
+                "options": options.format(half_of_memory=limits.memory // 2).split(","),
+            }
             for path, kind, options in _MOUNTS
         ],
         "hooks": {"createRuntime": [{"path": str(launch), "args": ["launch", "loopback"]}]},

@@ -16,7 +16,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from sandboxd import wire
-from sandboxd.errors import Conflict, NotFound
+from sandboxd.errors import Conflict, NotFound, Unavailable
 from sandboxd.storage.store import Store
 
 
@@ -72,6 +72,7 @@ class Record(BaseModel):
     state: Literal["running", "suspended", "deleted"]
     host: str
     container: str = ""
+    unfinished: bool = False  # Its hook or its code mounts are still to come.
     incarnation: int = 1
     notice: str = ""
     checkpoint: str
@@ -88,7 +89,12 @@ class Records:
     def sandbox(self, id: str) -> Record | None:
         while versions := self.store.list(f"sandboxes/{id}"):
             with suppress(NotFound):  # It has just been superseded.
-                return Record.model_validate_json(self.store.get(f"sandboxes/{id}/{max(versions)}"))
+                for name in sorted(versions, reverse=True):
+                    if stored := self.store.get(f"sandboxes/{id}/{name}"):  # A power cut can leave one empty.
+                        return Record.model_validate_json(stored).model_copy(
+                            update={"version": int(max(versions))}
+                        )
+                break
         return None
 
     def sandboxes(self) -> list[Record]:
@@ -106,8 +112,9 @@ class Records:
             or max(known := self.store.list(folder)) != name
         ):
             raise Conflict(f"Another host has changed the sandbox {record.id}.")
-        for older in sorted(known)[:-1]:
-            self.store.delete(f"{folder}/{older}")
+        with suppress(Unavailable):
+            for older in sorted(known)[:-1]:
+                self.store.delete(f"{folder}/{older}")
         return record
 
     def manifest(self, id: str) -> Manifest:

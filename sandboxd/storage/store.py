@@ -1,5 +1,6 @@
 """The object store: a local folder or an S3 bucket."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -10,6 +11,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from sandboxd.errors import NotFound, SandboxError, Unavailable
+from sandboxd.tree import closing_fd
 
 # The version of the layout, and of all that is stored under it.
 FORMAT = "v1"
@@ -19,6 +21,7 @@ class Store:
     def __init__(self, location: str) -> None:
         """`location` is a folder, or `s3://bucket/prefix` with the usual `AWS_*` variables."""
         self._objects: ObjectStore
+        self._folder: Path | None = None
         with _errors(location):
             if location.startswith("s3://"):
                 retries = {"max_retries": 3, "retry_timeout": timedelta(seconds=15)}
@@ -26,13 +29,14 @@ class Store:
             elif "://" in location:
                 raise SandboxError("SANDBOXD_STORE must be a folder or an s3:// URL.")
             else:
-                folder = Path(location).expanduser() / FORMAT
+                self._folder = folder = Path(location).expanduser() / FORMAT
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._objects = LocalStore(folder)
 
     def put(self, path: str, data: bytes) -> None:
         with _errors(path):
             obstore.put(self._objects, path, data, use_multipart=False)
+            self._flush(path)
 
     def create(self, path: str, data: bytes) -> bool:
         """False if it exists."""
@@ -41,6 +45,7 @@ class Store:
                 obstore.put(self._objects, path, data, mode="create")
             except (AlreadyExistsError, PreconditionError):
                 return self.get(path) == data  # Then an earlier try of this very write did land.
+            self._flush(path)
             return True
 
     def get(self, path: str) -> bytes:
@@ -60,6 +65,12 @@ class Store:
     def delete(self, path: str) -> None:
         with suppress(NotFound), _errors(path):
             obstore.delete(self._objects, path)
+
+    def _flush(self, path: str) -> None:
+        """S3 has an object on disk when it answers, and a folder must do as much."""
+        for each in (file := self._folder / path, file.parent) if self._folder else ():
+            with suppress(FileNotFoundError), closing_fd(os.open(each, os.O_RDONLY)) as descriptor:
+                os.fsync(descriptor)
 
 
 @contextmanager

@@ -14,3 +14,10 @@ async def test_the_demo_names_a_configured_model_and_gives_a_way_out_if_its_key_
     assert result.status == 1
     assert "perennial demo --scripted" in result.err
     assert "the-wrong-key" not in result.out + result.err
+
+
+async def test_the_demo_forks_a_computer_where_there_is_a_sandboxd(tmp_path, daemon, sandboxes):
+    await (await sandboxes.create("web-app")).delete()
+    result = await run_demo(tmp_path, env={"SANDBOXD_URL": daemon.url, "SANDBOXD_TOKEN": daemon.token})
+    assert result.status == 0, result.err
+    assert "restored with its memory" in result.out

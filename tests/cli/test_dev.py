@@ -5,10 +5,12 @@ import stat
 import psutil
 import pytest
 
+import sandboxd
 from perennial import Client
 from perennial.testing import ScriptedModel, ScriptedServer, call
 from tests.cli.command import run
 from tests.cli.dev import running_dev
+from tests.hosts import Daemon
 from tests.waiting import until
 
 AGENTS = """
@@ -133,3 +135,35 @@ async def test_files_that_do_not_load_are_reported_before_any_server_starts(tmp_
     assert "line 2" in broken.error
     assert "There is no file" in missing.error
     assert [each.name for each in tmp_path.iterdir()] == ["project"]
+
+
+async def test_dev_runs_sandboxd_where_it_can_and_restarts_it(
+    tmp_path, daemon, kafka, redis_url, monkeypatch
+):
+    monkeypatch.delenv("SANDBOXD_TOOLS")
+    monkeypatch.delenv("SANDBOXD_HOME")
+    (file := tmp_path / "coder.py").write_text(
+        'from perennial import Agent\ncoder = Agent("coder", model="m", computer="tiny")'
+    )
+    model = ScriptedModel(call("write_file", path="file", content="kept"), "Done.")
+    with ScriptedServer(model) as server:
+        env = {
+            "SANDBOXD_STORE": daemon.env["SANDBOXD_STORE"],
+            "OPENAI_BASE_URL": server.url,
+            "PERENNIAL_TOPIC_PREFIX": tmp_path.name,
+        }
+        async with running_dev(
+            tmp_path, file, env=env | {"PERENNIAL_KAFKA": kafka, "PERENNIAL_REDIS": redis_url}
+        ) as dev:
+            assert (await run("send", "devs-own", "Write.", "--wait")).out == "Done.\n"
+            child(dev, "sandboxd serve").kill()
+            async with sandboxd.Client() as client:
+                [id] = [
+                    each.id
+                    for each in await client.sandboxes()
+                    if each.id.startswith("devs-own") and each.state == "running"
+                ]
+                assert await client.sandbox(id).read("file") == b"kept"
+            dev.process.kill()
+            await until(lambda: not dev.processes)
+    assert Daemon(tmp_path / "sandboxd", None).leftovers() == []

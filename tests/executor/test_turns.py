@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -330,3 +331,36 @@ async def test_a_follower_gets_the_words_before_the_answer_is_complete(deploymen
         "model_answered",
         "turn_ended",
     ]
+
+
+async def test_a_tool_whose_task_group_fails_gets_an_ordinary_result(deployment, caplog):
+    async def fail():
+        raise ValueError("the secret")
+
+    @tool(timeout=0.2)
+    async def gather(then_hang: bool) -> None:
+        with suppress(*[ExceptionGroup] * then_hang):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(fail())
+        await asyncio.Future()
+
+    model = ScriptedModel(call("gather", then_hang=False), call("gather", then_hang=True), "Done.")
+    await deployment.executor(Agent("a", model="m", tools=[gather]), model=model)
+    await deployment.client.ask("ada", "go", timeout=30)
+    assert [each.status for each in await deployment.bodies("ada", "tool_finished")] == ["error", "timed_out"]
+    assert "the secret" not in caplog.text
+
+
+async def test_messages_past_an_agents_limit_are_set_aside_until_it_has_caught_up(deployment, monkeypatch):
+    monkeypatch.setattr("perennial.executor.intake.MAX_WAITING_BYTES", 35_000)
+    client = deployment.client
+    await deployment.executor(Agent("a", model="m"), model=ScriptedModel(lambda prompt: "Read."))
+    for _ in range(5):
+        await client.send("ada", "x" * 10_000, mode="note")
+    await until(lambda: deployment.dead_letters())
+    await client.ask("bob", "hello")
+    await deployment.wait_for("ada", "message_received", 3)
+    await client.ask("ada", "hello")
+    await client.ask("ada", "x" * 10_000)
+    assert ["waiting, the limit" in each.reason for each in await deployment.dead_letters()] == [True, True]
+    await deployment.verified()

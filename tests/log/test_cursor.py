@@ -73,3 +73,13 @@ async def test_a_writer_that_loses_one_record_commits_none_after_it(deployment, 
     with pytest.raises(Replaced, match="lost on its way"):
         await asyncio.wait_for(writer.watch(), 10)
     assert committed == []
+
+
+async def test_a_writer_that_loses_the_end_of_a_batch_finds_out(journal, monkeypatch):
+    monkeypatch.setattr("perennial.log.writer.SILENCE_SECONDS", 0.1)
+    writer = Writer(journal, 0, Cursor(), list)
+    await writer.claim()
+    writer.append(b"k", b"lost", 1, None)
+    writer._unsent.clear()
+    with pytest.raises(Replaced, match="lost on its way"):
+        await asyncio.wait_for(writer.watch(), 10)

@@ -6,7 +6,6 @@ import ssl
 import subprocess
 import zipfile
 from base64 import b64encode
-from contextlib import asynccontextmanager
 from ipaddress import ip_address
 
 import pytest
@@ -16,10 +15,10 @@ from aiohttp import web
 from sandboxd import CodeMount, Conflict, SandboxError
 from sandboxd.destinations import Destinations
 from sandboxd.network.gateways import Redaction
+from tests.sandboxd.outside import OUTSIDE, serving
 from tests.waiting import until
 
-# Not 127.0.0.1, which a sandbox takes to mean itself.
-OUTSIDE, SECRET = "127.0.0.7", "secret-of-the-test-gateway"
+SECRET = "secret-of-the-test-gateway"
 NOT_PUBLIC = [
     *(
         "127.0.0.1",
@@ -34,24 +33,6 @@ NOT_PUBLIC = [
     ),
     *("fe80::1", "fd00::1", "::ffff:127.0.0.1", "64:ff9b::10.0.0.1", "2002:7f00:1::"),
 ]
-
-
-@asynccontextmanager
-async def serving(handler, address=OUTSIDE, tls=None):
-    """Yields host:port, and the requests that have come."""
-    requests = []
-
-    async def record(request):
-        requests.append(request)
-        return await handler(request)
-
-    runner = web.ServerRunner(web.Server(record), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, address, 0, ssl_context=tls).start()
-    try:
-        yield f"{address}:{runner.addresses[0][1]}", requests
-    finally:
-        await runner.cleanup()
 
 
 async def hello(request):
@@ -170,7 +151,7 @@ async def test_a_gateway_adds_a_secret_that_never_enters_the_sandbox(gateway_hos
             ).text
 
         assert (await ask(given, "GET /api/things?a=1")).endswith(f"hello Bearer {'*' * len(SECRET)}")
-        for line in "GET /api/../admin", "GET /api/%%2e%%2e/admin", "TRACE /api/":
+        for line in "GET /api/../admin", "GET /api/%%2e%%2e/admin", "GET /api/..#", "TRACE /api/":
             assert "does not pass on" in await ask(given, line)
         assert "has no gateway" in await ask(other, "GET /api/things")
         assert [(r.path_qs, r.headers.getall("authorization")) for r in requests] == [

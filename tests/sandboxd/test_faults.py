@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from sandboxd import Conflict, Corrupt, Unavailable
+from sandboxd import Conflict, Corrupt, RolledBack, Unavailable
 from sandboxd.runtime.cgroup import Cgroup
 from sandboxd.storage import garbage
 from sandboxd.storage.chunks import Chunks
@@ -226,3 +226,33 @@ async def test_a_checkpoint_that_the_store_refuses_leaves_the_sandbox_running(ow
         shutil.move(chunks, tmp_path / "store/v1/chunks")
         await box.suspend()
         assert (await remembered(box, "b"), await box.read("file")) == ("ab", b"kept")
+
+
+async def test_a_write_that_landed_though_it_seemed_to_fail_costs_nothing(box, sandbox_store):
+    await remembered(box, "a")
+    records = Records(Store(str(sandbox_store)))
+    records.advance(records.sandbox(box.id))
+    await box.checkpoint()
+    assert (await remembered(box, "b"), (await box.describe()).incarnation) == ("ab", 1)
+
+
+async def test_a_reader_hears_of_a_rollback_that_ends_its_command(sandboxes, box):
+    command = await sandboxes.sandbox(box.id, incarnation=1).start("echo up; sleep 600")
+    await command.read(wait=20)
+    following = asyncio.create_task(command.result())
+    await box.roll_back()
+    with pytest.raises(RolledBack):
+        await following
+
+
+async def test_a_sandbox_whose_making_was_cut_short_is_made_again(own_daemon, build):
+    await build("{name: hooked, from: {template: tiny}, after_clone: echo ran >> log}")
+    daemon = own_daemon(SANDBOXD_CRASH_AT="frozen")
+    async with daemon.client(patience=0) as client:
+        with pytest.raises(Unavailable):
+            await client.create("hooked", id=(id := f"cut-{daemon.id}"))
+        daemon.start(SANDBOXD_CRASH_AT="")
+        assert id not in [each.id for each in await client.sandboxes()]
+        box = await client.create("hooked", id=id)
+        assert await box.read("log") == b"ran\n"
+        await box.delete()

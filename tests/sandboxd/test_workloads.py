@@ -143,7 +143,8 @@ async def test_a_person_opens_the_preview_of_a_sleeping_sandbox_in_a_browser(san
     assert (await box.run("npm run check")).exit_code == 0
     url = (await box.tunnel(5173)).url
     await box.suspend()
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-component-update"
+    flags += " --disable-background-networking"
     command = [
         "chromium",
         *flags.split(),

@@ -9,6 +9,9 @@ setup:
   - npm install --no-audit --no-fund --omit-lockfile-registry-resolved && npm cache clean --force
   - printf 'node_modules\ndist\n' >.gitignore && git init -q && git add . && git commit -qm 'Start from the template'
 services:
-  vite: exec node_modules/.bin/vite
-# This file needs React, so the golden checkpoint has that bundled already.
-ready: { port: 5173, path: /node_modules/.vite/deps/react-dom_client.js }
+  # Both settings give freed memory back, which makes each restore a fifth smaller.
+  vite: MIMALLOC_PURGE_DELAY=0 exec node --max-semi-space-size=2 node_modules/.bin/vite
+ready:
+  port: 5173
+  # Loading the page once leaves it compiled in the golden checkpoint, for every clone.
+  command: curl -fsS --fail-early 'localhost:5173/{,@vite/client,src/main.tsx,src/App.tsx,node_modules/.vite/deps/react-dom_client.js}' >/dev/null

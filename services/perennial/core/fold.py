@@ -7,6 +7,7 @@ from perennial.core import computer, suspects
 from perennial.core import events as e
 from perennial.core.events import Event
 from perennial.core.ids import event_id
+from perennial.core.mailbox import size_of
 from perennial.core.retries import is_patient
 from perennial.core.seen import remember
 from perennial.core.state import Asking, Call, Computer, Miss, Queue, State, Step, Turn
@@ -49,7 +50,11 @@ def fork_of(state: State, request: str, model: str | None = None, continues: boo
 
 def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
     queue: Queue = getattr(state, body.mode)
-    queue = Queue(queue.waiting + 1, queue.waiting + 1 if body.reply_to else queue.last_reply_to)
+    queue = Queue(
+        queue.waiting + 1,
+        queue.waiting + 1 if body.reply_to else queue.last_reply_to,
+        queue.size + size_of(body),
+    )
     changes: dict[str, Any] = {"seen": remember(state.seen, body.id), body.mode: queue}
     # Until a definition has been found for the agent, a later message can correct the name.
     if body.definition and state.digest is None:
@@ -64,7 +69,10 @@ def _messages_admitted(state: State, body: e.MessagesAdmitted, _: Event) -> Stat
         if taken:
             queue: Queue = getattr(state, mode)
             owes_replies |= queue.last_reply_to > 0
-            changes[mode] = Queue(queue.waiting - taken, max(queue.last_reply_to - taken, 0))
+            left = queue.waiting - taken
+            changes[mode] = Queue(
+                left, max(queue.last_reply_to - taken, 0), queue.size * left // queue.waiting
+            )
     return state._replace(turn=Turn(owes_replies=owes_replies), **changes)
 
 

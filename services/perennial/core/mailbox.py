@@ -8,6 +8,14 @@ from collections import defaultdict, deque
 
 from perennial.core.events import Event, Forked, MessageReceived, MessagesAdmitted, Mode
 
+# A model call holds all of an agent's waiting messages in memory, so beyond this they are refused.
+MAX_WAITING_BYTES = 128 << 20
+
+
+def size_of(message: MessageReceived) -> int:
+    """Roughly what it takes in memory."""
+    return 1200 + len(message.text) + len(message.data or "")
+
 
 class Mailbox:
     def __init__(self) -> None:

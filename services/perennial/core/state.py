@@ -68,6 +68,7 @@ class Queue(NamedTuple):
 
     waiting: int = 0
     last_reply_to: int = 0
+    size: int = 0  # Roughly their bytes.
 
 
 class Suspect(NamedTuple):
@@ -123,6 +124,10 @@ class State(NamedTuple):
     def has_mail(self) -> bool:
         """Whether a waiting message calls for a turn."""
         return bool(self.steer.waiting or self.follow_up.waiting)
+
+    @property
+    def waiting_size(self) -> int:
+        return self.steer.size + self.follow_up.size + self.note.size
 
     @property
     def awake(self) -> bool:

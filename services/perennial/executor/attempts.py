@@ -82,6 +82,8 @@ class Attempts:
 
     async def close(self) -> None:
         tasks = [attempt.task for attempt in self._open if attempt.task]
+        for attempt in self._open:
+            attempt.ended = True
         for task in tasks:
             task.cancel()
         if tasks:
@@ -91,6 +93,9 @@ class Attempts:
         intent, work = attempt.intent, attempt.work
         try:
             result = await self._perform(intent, work)
+        except asyncio.CancelledError:
+            self._end(attempt, _interrupted(attempt, "It was cancelled."))  # Unless that was by us.
+            raise
         except Exception as error:
             # A fault of ours that this agent's data sets off. It counts towards parking this agent alone.
             log.exception("Step %s failed inside Perennial.", intent.step)

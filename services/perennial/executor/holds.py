@@ -32,6 +32,11 @@ class Holds:
     def add(self, model: Model, agent: str, wake: Callable[[str], None]) -> None:
         self._holds.setdefault(model, _Hold()).waiting[agent] = wake
 
+    def forget(self, wake: Callable[[str], None]) -> None:
+        """Drop the turns of a partition that has moved, or the one try now and then could go to them."""
+        for hold in self._holds.values():
+            hold.waiting = {agent: each for agent, each in hold.waiting.items() if each != wake}
+
     def release(self, name: str) -> None:
         """This model has answered."""
         for model, hold in self._holds.items():

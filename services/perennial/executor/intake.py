@@ -17,6 +17,7 @@ from perennial import crashpoints
 from perennial.core.errors import Unavailable
 from perennial.core.events import Attachment, MessageReceived
 from perennial.core.ids import check_agent, tenant_of
+from perennial.core.mailbox import MAX_WAITING_BYTES, size_of
 from perennial.core.messages import InboxMessage, Reply
 from perennial.core.seen import has_seen
 from perennial.core.text import clean
@@ -69,9 +70,28 @@ class Intake:
                 ]
                 if slow := [job for letter in letters if (job := await self._open(letter))]:
                     await together(slow)
-                await term.residents.load({letter.agent for letter in letters if letter.body})
+                await term.residents.load(agents := {letter.agent for letter in letters if letter.body})
+                if excess := self._excess(letters):
+                    await together(excess)
+                    await term.residents.load(agents)
                 self._record(letters)
                 await asyncio.sleep(0)
+
+    def _excess(self, letters: list[_Letter]) -> list[Job]:
+        """Refuse what would take an agent's waiting messages past their limit."""
+        refusals: list[Job] = []
+        sizes: dict[str, int] = {}
+        for letter in letters:
+            if body := letter.body:
+                state = self._term.residents[letter.agent].state
+                size = sizes[letter.agent] = sizes.get(letter.agent, state.waiting_size) + size_of(body)
+                if size > MAX_WAITING_BYTES and not has_seen(state.seen, body.id):
+                    reason = (
+                        f"{letter.agent} has {MAX_WAITING_BYTES >> 20} MiB of messages waiting, the limit."
+                    )
+                    refusals.append(self._refuse(letter, reason, {"id": body.id, "reply_to": body.reply_to}))
+                    letter.body = None
+        return refusals
 
     def _record(self, letters: list[_Letter]) -> None:
         term, roused = self._term, {}

@@ -73,7 +73,7 @@ class Term:
         if len(record) > MAX_RECORD_BYTES:  # Kafka would refuse it, and cost every agent here its owner.
             raise TooLarge(f"It takes {len(record):,} bytes, and an event can have {MAX_RECORD_BYTES:,}.")
         state = resident.state = fold(resident.state, event)
-        resident.transcript.add(event)
+        resident.transcript.add(event, len(record))
         resident.uncommitted += 1
         attempt = None
         if isinstance(event.body, Intent):
@@ -152,6 +152,7 @@ class Term:
         """Attempts that have started go on. If this process gets the partition back, they still count."""
         self._ending = True
         self.writer.close()
+        self.services.holds.forget(self.wake)
         for alarm in self._alarms.values():
             alarm.cancel()
         for resident in self.residents.values():

@@ -17,23 +17,34 @@ _RECENT = 256
 
 
 class Transcript:
-    __slots__ = ("_agent", "_read", "_reading", "_recent", "_seq", "askers", "conversation", "unreadable")
+    __slots__ = (
+        "_agent",
+        "_read",
+        "_reading",
+        "_recent",
+        "_recent_bytes",
+        "_seq",
+        "askers",
+        "conversation",
+        "unreadable",
+    )
 
     def __init__(self, state: State, read: ReadEvents) -> None:
         self.conversation = Conversation()
         self.askers = Askers()
         self.unreadable: str | None = None
         self._agent, self._read = state.agent, read
-        self._seq = 0
+        self._seq = self._recent_bytes = 0
         self._recent: deque[Event] = deque(maxlen=_RECENT)
         self._reading = asyncio.Lock()
 
     @property
     def size(self) -> int:
         """Roughly the bytes that it holds."""
-        return self.conversation.size + 2000 * len(self._recent)
+        return self.conversation.size + 2000 * len(self._recent) + self._recent_bytes
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, size: int = 0) -> None:
+        self._recent_bytes = size + (self._recent_bytes if self._recent else 0)
         self._recent.append(event)
 
     async def reach(self, seq: int) -> None:

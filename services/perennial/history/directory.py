@@ -18,8 +18,9 @@ def dump_state(state: State) -> bytes:
 
 
 def load_state(stored: bytes) -> State | None:
-    """None for a state that another release folded."""
-    return _STATE.validate_json(stored[len(_VERSION) :]) if stored.startswith(_VERSION) else None
+    """None for a state that must be folded again: another release's, or one whose events may be readable now."""
+    state = _STATE.validate_json(stored[len(_VERSION) :]) if stored.startswith(_VERSION) else None
+    return state if state and not state.unreadable else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ delay, and a busy one costs the broker few requests and flushes.
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
@@ -21,6 +22,7 @@ from perennial.settings import Settings
 
 # Below a stock broker's limit of 1 MiB, with room for the key and headers.
 MAX_RECORD_BYTES = 950_000
+SILENCE_SECONDS = 5
 _BATCH_SECONDS, _LONGEST_WAIT = 0.001, 0.01
 
 T = TypeVar("T")
@@ -104,7 +106,14 @@ class Writer(Generic[T]):
 
     async def watch(self) -> None:
         """Raise `Replaced` as soon as that is so."""
-        await self._failed.wait()
+        while not self._failure:
+            offset, waiting = self.cursor.offset, bool(self._in_flight)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._failed.wait(), SILENCE_SECONDS)
+            # If the end of a batch was lost, only a later record can show the gap.
+            if waiting and self.cursor.offset == offset:
+                self.append(None, None, None, None)
+                self._send()
         raise Replaced(self._failure)
 
     def close(self, reason: str = "closed") -> None:

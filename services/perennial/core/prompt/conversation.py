@@ -22,7 +22,7 @@ from perennial.core.events import (
     ToolStarted,
     TurnEnded,
 )
-from perennial.core.mailbox import Mailbox
+from perennial.core.mailbox import Mailbox, size_of
 from perennial.core.prompt.computer import computer_note
 from perennial.core.prompt.draft import Draft
 from perennial.core.prompt.entries import Answer, Author, Content, Entry
@@ -76,12 +76,12 @@ class Conversation:
 
     def _received(self, event: Event, message: MessageReceived) -> None:
         self._mailbox.follow(event)
-        self._count_waiting(_size(message))
+        self._count_waiting(size_of(message))
 
     def _admitted(self, event: Event, _: MessagesAdmitted) -> None:
         self._close_round()
         for seq, message in self._mailbox.follow(event):
-            self._count_waiting(-_size(message))
+            self._count_waiting(-size_of(message))
             self._entries.append(self._keep(message_content(seq, message), message.full))
 
     def _called(self, event: Event, intent: ModelCalled) -> None:
@@ -205,7 +205,3 @@ def render(events: Iterable[Event], profile: Profile, images: Mapping[str, bytes
 def _shared(definition: DefinitionChanged) -> DefinitionChanged:
     """One copy for all agents, though each has read its own from the log."""
     return definition
-
-
-def _size(message: MessageReceived) -> int:
-    return 4 * _OVERHEAD + len(message.text) + len(message.data or "")

@@ -43,7 +43,13 @@ async def invoke(
             value = await value if inspect.isawaitable(value) else value
         return Returned("interrupted", INTERRUPTED) if reconciling and value is None else _returned(value)
     except BaseException as error:  # Not even `sys.exit()` in a tool may end the executor.
-        if isinstance(error, GeneratorExit) or ((task := asyncio.current_task()) and task.cancelling()):
+        # A TaskGroup in the tool can leave `cancelling` set, so that alone does not mean that we were cancelled.
+        cancelled = (
+            isinstance(error, asyncio.CancelledError)
+            and (task := asyncio.current_task())
+            and task.cancelling()
+        )
+        if isinstance(error, GeneratorExit) or (cancelled and not deadline.expired()):
             raise
         if computer and isinstance(error, Fenced | RolledBack):
             raise

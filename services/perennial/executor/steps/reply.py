@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from perennial.core.errors import PerennialError
 from perennial.core.events import ReplyFinished, ReplyStarted, TurnEnded
 from perennial.core.messages import Reply
+from perennial.core.suspects import PARK_AT_CRASHES
 from perennial.core.text import shorten
 from perennial.executor.steps.work import Result, Work
 from perennial.log.kafka import Kafka
@@ -28,6 +29,9 @@ class Replies:
         self._ours = {topics.inbox, topics.trajectory, topics.commands, topics.control, topics.dead_letter}
 
     async def perform(self, work: Work, intent: ReplyStarted) -> Result:
+        if intent.attempt > PARK_AT_CRASHES:
+            reason = f"No reply was sent, after {PARK_AT_CRASHES} attempts that were interrupted."
+            return ReplyFinished(step=intent.step, attempt=intent.attempt, refused=(reason,)), None
         await work.transcript.reach(work.state.seq)
         askers, sends = work.transcript.askers, []
         for message in askers.answered:

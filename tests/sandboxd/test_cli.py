@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import pytest
+
+
+@pytest.fixture
+def sandboxd(daemon, sandboxes):
+    def sandboxd(*arguments, status=0, input=b"", **env):
+        command = [sys.executable, "-m", "sandboxd", *map(str, arguments)]
+        done = subprocess.run(command, env=daemon.env | env, input=input, capture_output=True, timeout=120)
+        assert done.returncode == status, done.stderr
+        return (done.stderr if status else done.stdout).decode().strip()
+
+    return sandboxd
+
+
+def test_a_sandbox_is_made_used_forked_and_removed(sandboxd, tmp_path):
+    box = sandboxd("create", "tiny")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/index.html").write_text("hello")
+    sandboxd("cp", tmp_path / "site", f"{box}:/srv")
+    assert sandboxd("exec", box, "--", "sh", "-c", "tee /srv/piped; httpd -h /srv -p 80", input=b"in") == "in"
+    checkpoint = sandboxd("checkpoint", box)
+    assert json.loads(sandboxd("checkpoints", box, "--json"))["id"] == checkpoint
+    forks = sandboxd("fork", box, "--count", 2).split()
+    sandboxd("suspend", forks[1])
+    assert urlopen(sandboxd("tunnel", forks[1], 80)).read() == b"hello"
+    sandboxd("cp", f"{forks[0]}:/srv", tmp_path / "back")
+    assert (tmp_path / "back/piped").read_text() == "in"
+    sandboxd("rm", box, forks[0])
+    assert [each for each in (box, *forks) if each in sandboxd("ls")] == [forks[1]]
+
+
+def test_exec_has_the_commands_status_and_its_own_for_what_is_not_the_commands_fault(sandboxd):
+    box = sandboxd("create", "tiny")
+    assert sandboxd("exec", box, "--", "sh", "-c", "echo no >&2; exit 3", status=3) == "no"
+    assert "timed out" in sandboxd("exec", box, "--timeout", 0.1, "--", "sleep", 60, status=124)
+    assert "no sandbox absent" in sandboxd("exec", "absent", "--", "true", status=125)
+    job = sandboxd("exec", box, "-d", "--", "sleep", 600)
+    sandboxd("kill", box, job)
+    sandboxd("exec", box, "--id", job, status=137)
+
+
+def test_mistakes_are_explained(sandboxd, tmp_path):
+    assert "lower-case" in sandboxd("rm", "../x", status=1)
+    assert "No sandboxd was found" in sandboxd(
+        "ls", status=1, SANDBOXD_HOME=tmp_path, PERENNIAL_HOME=tmp_path
+    )
+    assert "Another sandboxd" in sandboxd("serve", status=1)
+    assert "Run `sandboxd install`" in sandboxd("serve", status=1, SANDBOXD_TOOLS=tmp_path)
+    findings = [json.loads(line) for line in sandboxd("doctor", "--json").splitlines()]
+    assert {each["check"]: each["verdict"] for each in findings}.items() >= {
+        "criu": "ok",
+        "store": "ok",
+    }.items()
