@@ -9,11 +9,13 @@ import orjson
 import uvloop
 
 from bench import report
+from bench.computers import cold_resume, long_line, many_forks, restores
 from bench.contender import Result, add_load_options, read_load
 from bench.ours import failover, history, start_up
 from bench.scenarios import SCENARIOS
 from bench.workload import Load
 from perennial.core.errors import PerennialError
+from sandboxd import SandboxError
 
 CONTENDERS = {
     "perennial": "bench.ours.contender",
@@ -22,8 +24,9 @@ CONTENDERS = {
     "temporal": "bench.peers.temporal",
     "temporal-local": "bench.peers.temporal_local",
 }
-# What the peers have no counterpart of. Each module's docstring is its method.
+# What those contenders have no counterpart of. Each module's docstring is its method.
 ALONE = {"history": history, "failover": failover, "start-up": start_up}
+ALONE |= {"restores": restores, "long-line": long_line, "many-forks": many_forks, "cold-resume": cold_resume}
 
 
 def main() -> None:
@@ -69,5 +72,5 @@ def run(contender: str, scenario: str, model: str, load: Load) -> Result:
 if __name__ == "__main__":
     try:
         main()
-    except PerennialError as error:
+    except (PerennialError, SandboxError) as error:
         sys.exit(str(error))
