@@ -11,27 +11,21 @@ import subprocess
 import threading
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import NamedTuple
 
 from sandboxd.runtime.machine import Machine
+from sandboxd.runtime.pagemap import Pagemap
 from sandboxd.storage.download import Download
 from sandboxd.storage.memory import PAGE, is_pages
 
 # CRIU's page_server_iov: a command, a number of pages, their address, and their process.
 _MESSAGE = struct.Struct("=I4xQQQ")
 _GET = 7
-_LAZY, _PRESENT = 2, 4
+# A fault costs a hundred times what a page does in bulk, so the smallest processes, up to this share, come whole.
+_EAGER_SHARE = 0.2
 _FAULTS_FIRST_SECONDS = 0.1
-
-
-class _Run(NamedTuple):
-    address: int
-    offset: int
-    size: int
-    lazy: bool
 
 
 class LazyMemory:
@@ -46,19 +40,16 @@ class LazyMemory:
         download.fetch(
             {chunk for name in download.files if not is_pages(name) for chunk in download.chunks_of(name)}
         )
-        self._maps = {
-            path.stem.removeprefix("pagemap-"): _read_pagemap(path)
-            for path in download.folder.glob("pagemap-*")
-        }
-        download.fetch(
-            {
-                chunk
-                for owner, (name, runs) in self._maps.items()
-                for run in runs
-                if not (run.lazy and owner.isdigit())
-                for chunk in download.chunks_of(name, run.offset, run.size)
-            }
-        )
+        maps = sorted(map(Pagemap, download.folder.glob("pagemap-*")), key=lambda each: each.size)
+        self._maps = {each.owner: each for each in maps}
+        allowance = sum(each.size for each in maps) * _EAGER_SHARE
+        eager: set[str] = set()
+        for pagemap in maps:
+            if (allowance := allowance - pagemap.size) >= 0:
+                pagemap.make_eager()
+            for run in (run for run in pagemap.runs if not run.lazy):
+                eager |= download.chunks_of(pagemap.pages_file, run.offset, run.size)
+        download.fetch(eager)
         ours, theirs = socket.socketpair()
         ready, says_ready = os.pipe()
         options = [
@@ -99,18 +90,18 @@ class LazyMemory:
                 self.loaded.set_exception(error)
 
     def _serve(self, connection: socket.socket) -> None:
-        quiet_at = 0.0
+        quiet_at, faulting = 0.0, 0
         while len(message := connection.recv(_MESSAGE.size, socket.MSG_WAITALL)) == _MESSAGE.size:
             command, pages, address, pid = _MESSAGE.unpack(message)
             if command != _GET:
                 connection.sendall(bytes(4))
                 break
-            # Answers go in order, so while there are faults, which ask for one page, the background gets little.
+            # Answers go in order, so while one process faults, a page at a time, the others' copying gets little.
             if pages == 1:
-                quiet_at = time.monotonic() + _FAULTS_FIRST_SECONDS
-            elif time.monotonic() < quiet_at:
+                quiet_at, faulting = time.monotonic() + _FAULTS_FIRST_SECONDS, pid
+            elif pid != faulting and time.monotonic() < quiet_at:
                 pages = min(pages, 4)
-            name, runs = self._maps[str(pid)]
+            name, runs = (pagemap := self._maps[str(pid)]).pages_file, pagemap.runs
             run = runs[bisect_right(runs, address, key=lambda run: run.address) - 1]
             offset, size = run.offset + address - run.address, pages * PAGE
             self._download.fetch(self._download.chunks_of(name, offset, size))
@@ -119,31 +110,3 @@ class LazyMemory:
                 connection.sendfile(file, offset, size)
         if self._daemon.wait():
             raise OSError("`criu lazy-pages` failed.")
-
-
-def _read_pagemap(path: Path) -> tuple[str, list[_Run]]:
-    """The file that has a process's pages, and where in it each run of them is."""
-    head, *entries = _messages(path.read_bytes())
-    runs, offset = [], 0
-    for entry in entries:
-        if (flags := entry.get(4, _PRESENT)) & _PRESENT:
-            runs.append(
-                _Run(entry[1], offset, size := (entry.get(5) or entry[2]) * PAGE, bool(flags & _LAZY))
-            )
-            offset += size
-    return f"pages-{head[1]}.img", runs
-
-
-def _messages(image: bytes) -> Iterator[dict[int, int]]:
-    """After two magic numbers come protobuf messages, each behind its size. All fields of these are varints."""
-    at = 8
-    while at < len(image):
-        end = at + 4 + int.from_bytes(image[at : at + 4], "little")
-        numbers, shift = [0], 0
-        for byte in image[at + 4 : end]:
-            numbers[-1] |= (byte & 127) << shift
-            shift = shift + 7 if byte & 128 else 0
-            if not shift:
-                numbers.append(0)
-        yield {tag >> 3: value for tag, value in zip(numbers[::2], numbers[1::2], strict=False)}
-        at = end
