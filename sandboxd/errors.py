@@ -50,6 +50,10 @@ class Unavailable(SandboxError):
     status = 503
 
 
+class Stopping(Unavailable):
+    """The client takes it as it would a refused connection."""
+
+
 KINDS = {
     kind.__name__: kind
     for kind in (

@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import os
+import random
 import resource
 import secrets
 import signal
@@ -33,6 +34,9 @@ from sandboxd.storage.records import Records
 from sandboxd.storage.store import Store
 
 log = logging.getLogger(__name__)
+
+# Below those that the kernel hands out, so that ours is still free after a restart.
+_PORTS = range(12_000, 32_000)
 
 
 def serve(settings: Settings, store: Store | None = None) -> None:
@@ -80,12 +84,19 @@ async def _serve(services: Services) -> None:
     options = {
         "log_config": None,
         "access_log": False,
-        "timeout_graceful_shutdown": 3,
+        "timeout_graceful_shutdown": 120,
         "timeout_keep_alive": 75,
     }
     server = _Server(uvicorn.Config(Door(host, tunnels, token), lifespan="off", ws="none", **options))  # type: ignore[arg-type]
+
+    def stop() -> None:
+        """Both at once: suspending a sandbox is what ends the requests that wait on it."""
+        log.info("Suspending %d sandboxes.", len(services.running))
+        server.should_exit = True
+        host.stop()
+
     for number in signal.SIGTERM, signal.SIGINT:
-        loop.add_signal_handler(number, setattr, server, "should_exit", True)
+        loop.add_signal_handler(number, stop)
     door = await asyncio.start_server(tunnels.accept, sock=previews, backlog=1024)
     chores = asyncio.create_task(host.run())
 
@@ -98,7 +109,6 @@ async def _serve(services: Services) -> None:
     finally:
         settings.address_file.unlink(missing_ok=True)
         door.close()
-        log.info("Suspending %d sandboxes.", len(services.running))
         host.stop()
         await chores
 
@@ -109,7 +119,7 @@ def _listen(address: str | None, port: int, preferred: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if address is None:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-    for candidate in [port] if port else [preferred, 0]:
+    for candidate in [port] if port else filter(None, [preferred, *random.sample(_PORTS, 100)]):
         with suppress(OSError):
             listener.bind((address or "", candidate))
             listener.listen(1024)

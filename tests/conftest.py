@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from tests.deployment import Deployment
 
 hypothesis.settings.register_profile("perennial", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("perennial")
+# A shell has its background jobs ignore Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

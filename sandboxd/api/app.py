@@ -1,6 +1,5 @@
 """The application: its routes, its token, and how errors are sent."""
 
-import asyncio
 import hmac
 import logging
 from importlib.metadata import version
@@ -74,8 +73,7 @@ class Door:
             answer = _response(
                 TooLarge(f"This request needs a Content-Length of at most {MAX_JSON_BYTES:,}.")
             )
-        # uvicorn cancels a request at shutdown, and a checkpoint or a restore must not be left half done.
-        await asyncio.shield(answer(scope, receive, send))
+        await answer(scope, receive, send)
 
 
 async def _answer(_: Request, error: Exception) -> Response:

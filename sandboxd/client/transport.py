@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 import platformdirs
 
-from sandboxd.errors import KINDS, SandboxError, Unavailable
+from sandboxd.errors import KINDS, SandboxError, Stopping, Unavailable
 from sandboxd.settings import Settings
 
 
@@ -85,6 +85,11 @@ class _Unreachable(Unavailable):
 def _error(status: int, body: bytes) -> SandboxError:
     try:
         problem = json.loads(body)
-        return KINDS.get(problem["error"], SandboxError)(problem["message"])
+        kind = (
+            _Unreachable
+            if problem["error"] == Stopping.__name__
+            else KINDS.get(problem["error"], SandboxError)
+        )
+        return kind(problem["message"])
     except (ValueError, KeyError, TypeError):
         return (_Unreachable if status > 501 else SandboxError)(f"sandboxd answered with status {status}.")

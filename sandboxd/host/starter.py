@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sandboxd import metrics, wire
-from sandboxd.errors import SandboxError, Unavailable
+from sandboxd.errors import SandboxError, Stopping
 from sandboxd.host.instance import Instance
 from sandboxd.runtime.container import CannotRestore, Container, How
 from sandboxd.runtime.machine import Machine
@@ -112,7 +112,7 @@ class Starter:
     async def _launch(self, manifest: Manifest, template: wire.Template, how: How) -> Instance:
         restore = how != "boot"
         if self._closed:
-            raise Unavailable("sandboxd is stopping.")
+            raise Stopping("sandboxd is stopping.")
         began, self._last_size = time.monotonic(), template.limits.disk
         container = self._blanks.pop(self._last_size, None) or await asyncio.to_thread(
             Container.blank, self._machine, self._cache, self._last_size

@@ -1,5 +1,6 @@
 """What Kafka and Redis share: a folder, ports that stay the same if they can, a wait for readiness."""
 
+import random
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -12,17 +13,19 @@ from perennial.local.process import Process
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
+# Below those that the kernel hands out, one of which could go to another program while a server starts.
+_PORTS = range(12_000, 32_000)
 
 
 def free_port(preferred: int = 0) -> int:
     """Return `preferred` if a server could listen on it, else any port on which one could."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((LOOPBACK, preferred))
-        except (OSError, OverflowError):
-            probe.bind((LOOPBACK, 0))
-        return int(probe.getsockname()[1])
+        for port in filter(None, [preferred, *random.SystemRandom().sample(_PORTS, 100)]):
+            with suppress(OSError, OverflowError):
+                probe.bind((LOOPBACK, port))
+                return port
+    raise PerennialError(f"No port from {_PORTS.start} to {_PORTS.stop} is free on {LOOPBACK}.")
 
 
 class Server(ABC):
