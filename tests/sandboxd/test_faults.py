@@ -94,7 +94,12 @@ async def test_a_sandbox_whose_processes_are_lost_comes_back_at_its_last_checkpo
             Cgroup(f"sandboxd-{daemon.id}/{container}").kill()
         if host_too:
             daemon.start()
-        assert (now := await box.describe()).incarnation == 2
+
+        async def noticed():
+            """An init leaves its cgroup a moment before it is seen to have ended."""
+            return (now := await box.describe()).incarnation == 2 and now
+
+        now = await until(noticed)
         assert ("host went down" if host_too else "were killed") in now.notice
         assert await remembered(box) == "a"
         await box.delete()
