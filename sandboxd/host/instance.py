@@ -1,7 +1,6 @@
 """A container that runs, with its network and its init. Sandboxes, warm pools and builds each drive one."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections import OrderedDict
@@ -22,8 +21,6 @@ from sandboxd.runtime.guest import Guest
 from sandboxd.runtime.network import Link, Network
 from sandboxd.storage.records import Manifest
 from sandboxd.tree import ID_COUNT
-
-log = logging.getLogger(__name__)
 
 TRUST = "/.sandboxd/ca.pem"
 _ENV = {

@@ -90,9 +90,8 @@ class Sandbox:
                 self._calls -= 1
                 self.touch()
         except (Unavailable, OSError):
-            async with (
-                self._turn()
-            ):  # If that was the container's end, the caller must hear of it as a rollback.
+            # If that was the container's end, the caller must hear of it as a rollback.
+            async with self._turn():
                 await self._check(Claim(claim.incarnation))
             raise
 
@@ -136,10 +135,9 @@ class Sandbox:
         await self._run(instance)
 
     async def checkpoint(self, claim: Claim = ANYONE) -> Manifest:
-        """A suspended sandbox is at its last one already."""
         async with self._turn():
             await self._check(claim)
-            return await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
+            return await self._as_it_is_now()
 
     async def suspend(self) -> None:
         async with self._turn():
@@ -170,7 +168,7 @@ class Sandbox:
     async def rebase(self, onto: Callable[[Manifest], Manifest]) -> None:
         """`onto` blocks, and makes a stored checkpoint out of the current one."""
         async with self._turn():
-            head = await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
+            head = await self._as_it_is_now()
             manifest = await asyncio.to_thread(onto, head)
             why = f"It was rebased: only its changes under {head.template.workdir} were kept."
             await self._fall_back(manifest.id, why, template=manifest.template)
@@ -288,6 +286,10 @@ class Sandbox:
             await asyncio.sleep(0.005)
         if self.instance:
             await self._checkpoint(then_suspend=True)
+
+    async def _as_it_is_now(self) -> Manifest:
+        """A suspended sandbox is at its last checkpoint already."""
+        return await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
 
     async def _checkpoint(self, then_suspend: bool = False) -> Manifest:
         instance, record = self.instance, self.record

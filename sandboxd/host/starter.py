@@ -1,12 +1,10 @@
 """Starting instances from checkpoints, and keeping some of that work done ahead."""
 
 import asyncio
-import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from sandboxd import metrics, wire
 from sandboxd.errors import SandboxError, Stopping
@@ -16,8 +14,6 @@ from sandboxd.runtime.machine import Machine
 from sandboxd.storage.cache import Cache
 from sandboxd.storage.chunks import size_of
 from sandboxd.storage.records import Manifest
-
-log = logging.getLogger(__name__)
 
 MAX_UNMERGED_BYTES = 2 * 10**9
 # More at once would only be slower for each.
@@ -61,8 +57,7 @@ class Starter:
 
     def leftovers(self) -> list[Container]:
         return [
-            Container(self._machine, self._cache, Path(each).name)
-            for each in self._machine.containers.iterdir()
+            Container(self._machine, self._cache, each.name) for each in self._machine.containers.iterdir()
         ]
 
     def take_up(
@@ -125,9 +120,8 @@ class Starter:
         except BaseException:
             failure = container.lazy and container.lazy.failure
             await asyncio.to_thread(container.destroy)
-            if isinstance(
-                failure, SandboxError
-            ):  # Such as a corrupt chunk, which no other way of starting mends.
+            # Such as a corrupt chunk, which no other way of starting mends.
+            if isinstance(failure, SandboxError):
                 raise failure from None
             raise
         self._last_start = time.monotonic()

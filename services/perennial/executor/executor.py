@@ -1,7 +1,6 @@
 """The executor process: its connections, its place in the group, and its partitions."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -29,8 +28,6 @@ from perennial.log.writer import Journal
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import first_of, in_thread, together
-
-log = logging.getLogger(__name__)
 
 LAYOUT_CHECK_SECONDS = 5
 
