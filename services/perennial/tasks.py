@@ -52,23 +52,37 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run the jobs at once. The first to fail cancels the rest, and its own error is raised."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
-    return [task.result() for task in tasks]
+    return [task.result() for task in await _run_until(asyncio.FIRST_EXCEPTION, jobs)]
 
 
 async def first_of(*jobs: Coroutine[Any, Any, Any]) -> None:
     """Run the jobs until one returns or fails. The others are cancelled, and have ended when this does."""
-    tasks = [asyncio.create_task(job) for job in jobs]
+    await _run_until(asyncio.FIRST_COMPLETED, jobs)
+
+
+async def _run_until(when: str, jobs: Iterable[Coroutine[Any, Any, T]]) -> list[asyncio.Task[T]]:
+    if not (tasks := [asyncio.create_task(job) for job in jobs]):
+        return tasks
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=when)
     finally:
-        # Again and again, because a library that is cancelled at just the wrong moment can swallow it.
-        while pending := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(pending, timeout=1)
-    for error in [task.exception() for task in tasks if not task.cancelled()]:
-        if error:
+        await _cancel(tasks)
+    for task in sorted(tasks, key=lambda task: task not in done):
+        if not task.cancelled() and (error := task.exception()):
             raise error
+    return tasks
+
+
+async def _cancel(tasks: list[asyncio.Task[T]]) -> None:
+    """Again and again, unlike a TaskGroup: a library that is cancelled at the wrong moment can swallow it."""
+    interruption = None
+    while pending := [task for task in tasks if task.cancel()]:
+        try:
+            await asyncio.wait(pending, timeout=1)
+        except asyncio.CancelledError as error:
+            interruption = error
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, since only the first is raised.
+    if interruption:
+        raise interruption
