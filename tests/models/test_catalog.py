@@ -12,6 +12,8 @@ model = "llama-3"
 base_url = "http://localhost:8000/v1"
 key_file = "keys/fast"
 images = false
+max_calls = 8
+tokens-per-minute = 30_000
 omit = ["stream_options"]
 
 [fast.params]
@@ -28,6 +30,8 @@ def test_each_table_is_a_model(tmp_path, content):
     (tmp_path / "models.toml").write_bytes(content)
     fast, gpt = load_models(tmp_path / "models.toml").values()
     assert (fast.name, fast.profile.model, fast.profile.images) == ("fast", "llama-3", False)
+    assert (fast.max_calls, fast.tokens_per_minute) == (8, 30_000)
+    assert fast.throttled and not gpt.throttled
     assert fast.key_file == tmp_path / "keys/fast"
     assert json.loads(fast.profile.params) == {"temperature": 0.2, "stream_options": None}
     assert gpt == Model("gpt-4.1", api="responses", price={"input": 2, "output": 8})
@@ -59,6 +63,11 @@ def test_no_file_means_no_models():
         (b'[fast]\nimages = "no"', "true or false"),
         (b"[fast]\ntimeout = nan", "seconds"),
         (b"[fast]\nprice = { input = 1 }", "`price` must give"),
+        (b"[fast]\nmax_calls = 0", "`max_calls` must be a whole number from 1"),
+        (b"[fast]\nmax_calls = true", "`max_calls` must be"),
+        (b"[fast]\nmax_calls = 2.5", "`max_calls` must be"),
+        (b'[fast]\ntokens_per_minute = "30k"', "`tokens_per_minute` must be"),
+        (b"[fast]\ntokens_per_minute = 9_000_000_000_000", "to 1,000,000,000,000"),
         (b"[fast]\nparams = 1", "`params` must map"),
         (b"[fast]\nparams = { stream = false }", "cannot set `stream`"),
         (b"[fast]\nparams = { since = 2026-01-01 }", "must be JSON"),

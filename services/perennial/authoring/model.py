@@ -13,6 +13,7 @@ from perennial.core.events import Api, Profile
 
 _OURS = ("model", "messages", "input", "instructions", "tools", "stream", "n", "previous_response_id")
 _MAX_PARAMS_BYTES = 65_536
+_MAX_LIMIT = 10**12
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,8 @@ class Model:
     """`Model("gpt-5")`, or `Model("fast", model="llama-3", base_url=...)`. docs/models.md has each field.
 
     `timeout` bounds a whole call and `silence` a pause within it, in seconds. `price` is in dollars for
-    a million tokens: `{"input": 1.25, "cached": 0.125, "output": 10}`.
+    a million tokens: `{"input": 1.25, "cached": 0.125, "output": 10}`. `max_calls` and `tokens_per_minute`
+    are shared by all executors, under the model's `name`.
     """
 
     name: str
@@ -34,6 +36,8 @@ class Model:
     timeout: float = 1800
     silence: float = 300
     price: Mapping[str, float] | None = field(default=None, hash=False)
+    max_calls: int | None = None
+    tokens_per_minute: int | None = None
     profile: Profile = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -45,6 +49,10 @@ class Model:
         model = self.model or self.name
         profile = Profile(name=self.name, model=model, api=self.api, images=self.images, params=params)
         object.__setattr__(self, "profile", profile)
+
+    @property
+    def throttled(self) -> bool:
+        return self.max_calls is not None or self.tokens_per_minute is not None
 
     def _check(self) -> None:
         if not _is_name(self.name) or not (self.model is None or _is_name(self.model)):
@@ -61,6 +69,9 @@ class Model:
             raise ValueError("`timeout` and `silence` must be numbers of seconds, above 0")
         if self.price is not None and not _is_price(self.price):
             raise ValueError("`price` must give `input`, `output` and perhaps `cached`, in dollars a million")
+        for setting, limit in ("max_calls", self.max_calls), ("tokens_per_minute", self.tokens_per_minute):
+            if limit is not None and not (type(limit) is int and 1 <= limit <= _MAX_LIMIT):
+                raise ValueError(f"`{setting}` must be a whole number from 1 to {_MAX_LIMIT:,}, or left out")
 
 
 def is_http_url(url: object) -> bool:
