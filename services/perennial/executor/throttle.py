@@ -181,11 +181,16 @@ class Throttle:
             "portion": _PORTION,
         }
         keys = [f"{self._namespace}:throttle1:{key}:{line.model.name}" for key in _KEYS]
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
         try:
             # Grants that come later than this may have gone to others since.
             async with asyncio.timeout(GRACE_SECONDS):
                 with redis_errors():
                     reply: tuple[int, list[bytes]] | None = await self._script(keys, [orjson.dumps(report)])
+                if task.cancelling() > cancellations:  # The client can swallow one, on Python 3.11.
+                    raise asyncio.CancelledError
         except TimeoutError:
             raise Unavailable(f"Redis did not answer within {GRACE_SECONDS:g} s.") from None
         return reply or None
