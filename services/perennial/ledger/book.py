@@ -1,0 +1,103 @@
+"""One partition's part of the ledger. The same records always give the same book."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from perennial.core import events as e
+from perennial.core.scopes import scopes_of
+from perennial.core.spend import Spend, Tally, cost_of
+from perennial.history.snapshots import Directory
+
+_RUNNING = "running"
+
+
+class Account(NamedTuple):
+    """Only an agent's own has the last two. A tree's holds what the descendants spent, and not its root."""
+
+    tally: Tally = Tally()
+    definition: str | None = None
+    ancestors: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, stored: bytes) -> "Account":
+        (hour, *marks), definition, ancestors = orjson.loads(stored)
+        return cls(Tally(hour, *map(Spend._make, marks)), definition, tuple(ancestors))
+
+
+class Running(NamedTuple):
+    """An attempt of a model call or a tool call that has no outcome yet, or a computer that a turn has taken."""
+
+    agent: str
+    type: str
+    name: str
+    since: int
+    reserved: e.Reservation | None
+
+
+class Book:
+    """`running` is by step ID, or for a computer by agent. `closed` gathers the tickets that hold nothing more."""
+
+    def __init__(self, stored: Directory) -> None:
+        running: dict[str, list[Any]] = orjson.loads(stored.pop(_RUNNING, b"{}"))
+        self.running = {
+            id: Running(agent, type, name, since, reserved and e.Reservation(**reserved))
+            for id, (agent, type, name, since, reserved) in running.items()
+        }
+        self.closed: list[str] = []
+        self.stored = stored
+        self._changed: dict[str, Account] = {}
+
+    def account(self, scope: str) -> Account:
+        if account := self._changed.get(scope):
+            return account
+        return Account.load(self.stored[scope]) if scope in self.stored else Account()
+
+    def enter(self, event: e.Event) -> None:
+        own, body = f"agent:{event.agent}", event.body
+        if type(body) is e.DefinitionChanged:
+            self._changed[own] = self.account(own)._replace(definition=body.name)
+        elif type(body) is e.Forked:
+            self._changed[own] = Account(definition=body.definition, ancestors=body.ancestors)
+        else:
+            self._follow_steps(event)
+        if cost := cost_of(event):
+            _, definition, ancestors = self.account(own)
+            scopes = scopes_of(event.agent, definition, ancestors)
+            scopes.remove(f"tree:{event.agent}")
+            for scope in scopes:
+                account = self.account(scope)
+                self._changed[scope] = Account(account.tally.charged(cost, event.time), *account[1:])
+
+    def take_changes(self) -> Directory:
+        """The accounts that have changed since the last call. `stored` is then up to date."""
+        changes = {scope: orjson.dumps(account, default=tuple) for scope, account in self._changed.items()}
+        self.stored |= changes
+        self._changed = {}
+        return changes
+
+    def dump_running(self) -> Directory:
+        plain = {
+            id: [*each[:-1], each.reserved and each.reserved.model_dump()]
+            for id, each in self.running.items()
+        }
+        return {_RUNNING: orjson.dumps(plain)}
+
+    def _follow_steps(self, event: e.Event) -> None:
+        body, kind = event.body, type(event.body)
+        if type(body) is e.ModelCalled:
+            self.running[body.step] = Running(
+                event.agent, body.type, body.profile.name, event.time, body.reserved
+            )
+        elif type(body) is e.ToolStarted:
+            self.running[body.step] = Running(event.agent, body.type, body.name, event.time, body.reserved)
+        elif type(body) is e.ComputerTaken:
+            self.running[event.agent] = Running(event.agent, body.type, "", event.time, body.reserved)
+        elif kind is e.TurnEnded or kind is e.ComputerSuspended:
+            self._close(event.agent)
+        elif kind in (e.ModelAnswered, e.ToolFinished, e.ModelFailed, e.StepInterrupted):
+            self._close(body.step)  # type: ignore[union-attr]
+
+    def _close(self, id: str) -> None:
+        if (ended := self.running.pop(id, None)) and ended.reserved and ended.reserved.ticket:
+            self.closed.append(ended.reserved.ticket)

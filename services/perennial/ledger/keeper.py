@@ -1,0 +1,124 @@
+"""Keeping one partition's book: folding its records, posting it to Redis, and saving it in the object store.
+
+Totals are only ever stored together with the offset that they cover. So a record that comes twice counts once,
+and whatever is lost is made good from the last snapshot and the log after it.
+"""
+
+import logging
+import time
+from typing import Self
+from uuid import uuid4
+
+from confluent_kafka import Message
+
+from perennial import crashpoints
+from perennial.core.errors import Unavailable
+from perennial.core.events import Event
+from perennial.core.spend import held_by
+from perennial.history.reader import FORMAT
+from perennial.history.snapshots import Directory, Snapshot, Snapshots
+from perennial.ledger.balances import GENERATION, Balances, Posting
+from perennial.ledger.book import Book
+from perennial.log.codec import Codec
+from perennial.log.topics import Topics
+from perennial.store import Lost, Store
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 2
+SNAPSHOT_SECONDS = 60
+
+
+class Keeper:
+    """`cursor.offset` is that of the record which `enter` needs next. Call one method at a time."""
+
+    def __init__(
+        self,
+        partition: int,
+        codec: Codec,
+        balances: Balances,
+        snapshots: Snapshots,
+        saved: tuple[Snapshot, Directory],
+    ) -> None:
+        self._partition, self._codec, self._balances, self._snapshots = partition, codec, balances, snapshots
+        self.cursor, self.book = saved[0].cursor, Book(saved[1])
+        # Redis has the book as of `_posted`, and the snapshot `_saved` as of its own offset, but for these.
+        self._posted, self._saved = self.cursor.offset, saved[0].name
+        self._unposted: Directory = {}
+        self._unsaved: Directory = {}
+        self._sweep_at, self._save_at = 0.0, time.monotonic() + SNAPSHOT_SECONDS
+
+    @classmethod
+    async def open(
+        cls, topics: Topics, partition: int, codec: Codec, balances: Balances, store: Store
+    ) -> Self:
+        snapshots = Snapshots(store, f"ledger/{FORMAT}/{topics.identity}/{partition}")
+        return cls(partition, codec, balances, snapshots, await snapshots.latest())
+
+    async def enter(self, record: Message) -> Event | None:
+        """Returns its event, if it is one that counts. Raises Unavailable with nothing changed."""
+        assert record.offset() == self.cursor.offset
+        key = record.key()
+        event = (
+            await self._codec.event(record.value() or b"", key.decode(errors="replace"), 0) if key else None
+        )
+        if not self.cursor.accept(record) or not event:
+            return None
+        self.book.enter(event)
+        return event
+
+    async def post(self) -> None:
+        """Bring Redis up to date. Call it a few times a second, even with no news: it finds out about a loss."""
+        changes = self.book.take_changes()
+        self._unposted |= changes
+        self._unsaved |= changes
+        outcome = await self._post(self._posted, self._unposted)
+        if outcome == "lacking":
+            outcome = await self._post(0, self.book.stored)
+        if outcome in ("taken", "passed"):
+            self._posted, self._unposted = self.cursor.offset, {}
+            self.book.closed.clear()
+            crashpoints.reach("posted")
+            # Only now: no snapshot may be ahead of Redis, or the tickets that closed in between would stay.
+            if self._unsaved and time.monotonic() > self._save_at:
+                await self._save()
+
+    async def _post(self, base: int, accounts: Directory) -> str:
+        cursor, generation, inherited = self.cursor, self._balances.generation, None
+        if sweeps := not self._balances.is_open or time.monotonic() > self._sweep_at:
+            inherited = {
+                reserved.ticket: (reserved.scopes, held_by(reserved))
+                for _, _, _, _, reserved in self.book.running.values()
+                if reserved and reserved.ticket
+                if reserved.generation != generation or not reserved.ticket.startswith(f"{cursor.epoch}.")
+            }
+        acknowledged = cursor.positions.get(GENERATION, 0)
+        posting = Posting(
+            self._partition,
+            generation,
+            base,
+            cursor.offset,
+            self.book.closed,
+            cursor.epoch,
+            acknowledged,
+            inherited,
+        )
+        outcome = await self._balances.post(posting, accounts)
+        if sweeps and outcome == "taken":
+            self._sweep_at = time.monotonic() + SWEEP_SECONDS
+        return outcome
+
+    async def _save(self) -> None:
+        """It can always be put off: that only makes the next start read more of the log."""
+        self._save_at = time.monotonic() + SNAPSHOT_SECONDS
+        name, base = f"{self.cursor.offset:020d}-{uuid4().hex[:8]}", self._saved
+        accounts = (self._unsaved if base else self.book.stored) | self.book.dump_running()
+        try:
+            await self._snapshots.publish(name, base, self.cursor, accounts)
+            self._saved, self._unsaved = name, {}
+            if base:
+                await self._snapshots.delete_before(base)
+        except Lost:
+            self._saved = ""
+        except Unavailable as error:
+            log.warning("The ledger of partition %d was not saved. %s", self._partition, error)
