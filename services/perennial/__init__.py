@@ -5,17 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perennial.authoring.agent import Agent
+    from perennial.authoring.budget import Budget
     from perennial.authoring.computer import Computer
     from perennial.authoring.model import Model
     from perennial.authoring.tool import Context, Image, tool
     from perennial.client import Client
     from perennial.core.errors import NoAnswer, PerennialError
 
-__all__ = ["Agent", "Client", "Computer", "Context", "Image", "Model", "NoAnswer", "PerennialError", "tool"]
+__all__ = [
+    "Agent",
+    "Budget",
+    "Client",
+    "Computer",
+    "Context",
+    "Image",
+    "Model",
+    "NoAnswer",
+    "PerennialError",
+    "tool",
+]
 
 # Imported on first use, so that the CLI starts quickly and an agent's file does not load Kafka.
 _HOMES = {
     "Agent": "authoring.agent",
+    "Budget": "authoring.budget",
     "Client": "client",
     "Computer": "authoring.computer",
     "Context": "authoring.tool",

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -35,6 +35,9 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(900, ge=0)
     stall_seconds: float = Field(30, gt=0)
     pack_bytes: int = Field(8 << 20, ge=1)
+
+    metrics: str | None = Field(None, pattern=r"^(\[[0-9A-Fa-f:]+\]|[\w.-]*):\d{1,5}$")
+    log_format: Literal["auto", "json", "text"] = "auto"
 
     @field_validator("reply_topics", mode="before")
     @classmethod

@@ -39,7 +39,7 @@ def test_a_resumed_agent_tries_the_tool_in_isolation_first():
     kill_in_isolation(world)
     kill_in_isolation(world)
     world.say()
-    world.append(e.Resumed())
+    world.append(e.Switched(switch=e.Switch(action="resume", scope="agent:ada")))
     world.settle()
     world.ask_for("retry")
     assert world.settle()[0].isolated

@@ -17,7 +17,7 @@ TIMES = {"time", "sent_at", "deliver_at", "deadline"}
 ENUMS = {
     getattr(events, name): name
     for name in ("Mode", "Recovery", "Api", "Failure", "ToolStatus", "TurnStatus", "ComputerAction")
-}
+} | {getattr(events, name): name for name in ("Action", "Meter", "Period", "Verdict")}
 
 
 def implied(kind):

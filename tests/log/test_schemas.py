@@ -80,8 +80,11 @@ def values(annotation, limits=()):
         return st.one_of(values(arg, limits) for arg in args if arg is not Unreadable)
     if origin is tuple:
         return st.lists(values(args[0]), max_size=2).map(tuple)
+    most = next((limit.le for limit in limits if hasattr(limit, "le")), None)
     if annotation is int:
-        return st.integers(0, 2**47) if limits else st.integers(-(2**63), 2**63 - 1)
+        return st.integers(0, most) if most else st.integers(-(2**63), 2**63 - 1)
+    if annotation is float and most:
+        return st.floats(0, most, exclude_min=True)
     if annotation in (str, float):
         return st.text(max_size=20) if annotation is str else st.floats(allow_nan=False)
     return (

@@ -12,4 +12,5 @@ async def test_a_feed_stops_fetching_while_its_reader_is_behind_and_skips_nothin
         await until(lambda: feed._reading.stopped)
         assert len(feed._records) < 2 * FEED_RECORDS
         taken = [int(record.value()) async for batch in feed.until(count - 3) for record in batch]
-    assert taken == list(range(3, count - 3))
+    assert taken == list(range(3, 3 + len(taken)))
+    assert len(taken) >= count - 6

@@ -83,4 +83,4 @@ async def test_a_listed_model_has_a_price_and_an_unknown_one_has_none(call):
 def test_costs_agree_with_the_price_lists_own_sums(name, url, provider, prompt):
     usage = genai_prices.Usage(input_tokens=prompt, cache_read_tokens=600, output_tokens=50)
     expected = genai_prices.calc_price(usage, name, provider_id=provider).total_price
-    assert Price.of(Model(name), url).usd(prompt, 600, 50) == pytest.approx(float(expected))
+    assert Price.of(Model(name, base_url=url)).usd(prompt, 600, 50) == pytest.approx(float(expected))

@@ -12,6 +12,7 @@ from perennial.core.seen import WINDOW
 class _Step:
     intent: e.Intent
     open: bool = True
+    approved: bool = False  # To run again.
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Trajectory:
     _messages: int = 0
     _message_numbers: dict[str, int] = field(default_factory=dict)
     _steps: dict[str, _Step] = field(default_factory=dict)
+    _requests: dict[str, int] = field(default_factory=dict)
     _calls: set[int] = field(default_factory=set)
 
     def check(self, event: e.Event) -> None:
@@ -40,8 +42,15 @@ class Trajectory:
             self._check_intent(event, body)
         elif isinstance(body, e.Outcome):
             self._check_outcome(event, body)
+        elif isinstance(body, e.ApprovalRequested):
+            self._requests[event.id] = body.call
+        elif isinstance(body, e.ApprovalDecided) and body.verdict == "approved":
+            call = self._requests.pop(body.request, None)
+            for step in self._steps.values():
+                step.approved |= isinstance(step.intent, e.ToolStarted) and step.intent.call == call
         elif isinstance(body, e.TurnEnded):
             self._steps.clear()
+            self._requests.clear()
 
     def _check_line(self, event: e.Event) -> None:
         if isinstance(event.body, e.Forked) and not self.seq:
@@ -69,7 +78,7 @@ class Trajectory:
                 self.report.violated(
                     3, event.id, f"Step {intent.step} was started while an attempt was still open."
                 )
-            elif not _may_repeat(before.intent, intent):
+            elif not (before.approved or _may_repeat(before.intent, intent)):
                 self.report.violated(
                     3, event.id, f"Step {intent.step} is not safe to repeat, and was started again."
                 )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
+from perennial.authoring.budget import Budget
 from perennial.authoring.computer import Computer
 from perennial.authoring.model import Model
 from perennial.authoring.tool import Tool, tool
@@ -23,6 +24,7 @@ class Agent:
     A name such as `acme/payments` is for the tenant acme only. `fallbacks` are tried in order when
     `model` fails, and a turn fails after `model_attempts` rounds of errors from all of them.
     A `computer`, such as `web-app`, brings its tools along, except for those that `tools` has by the same name.
+    With no `budget`, a turn pauses after 1,000 steps.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Agent:
         instructions: str = "",
         tools: Sequence[Callable[..., Any]] = (),
         computer: str | Computer | None = None,
+        budget: Budget | Sequence[Budget] = (),
         fallbacks: Sequence[str | Model] = (),
         model_attempts: int = 10,
     ) -> None:
@@ -42,6 +45,16 @@ class Agent:
             raise PerennialError(str(error)) from None
         self.models = (model, *([fallbacks] if isinstance(fallbacks, str | Model) else fallbacks))
         self.model_attempts = model_attempts
+        budgets = budget if isinstance(budget, Sequence) else [budget] if budget else []
+        if not all(isinstance(each, Budget) for each in budgets):
+            raise PerennialError(
+                f"The `budget` of {name} must be a Budget, such as Budget(usd=20), or a list."
+            )
+        self.limits = tuple(limit for each in budgets for limit in each.limits(each.scope))
+        if any(limit.meter == "computers" and limit.scope == "agent" for limit in self.limits):
+            raise PerennialError(
+                f'An agent has one computer, so that budget of {name} needs scope="definition".'
+            )
         made = [each if isinstance(each, Tool) else tool(each) for each in tools]
         self.computer = Computer(computer) if isinstance(computer, str) else computer
         if self.computer:

@@ -19,6 +19,10 @@ _IMAGES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "ima
 _SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo /bin/sh)" -c "$0"')
 
 
+def command_id(step: str) -> str:
+    return sha256(step.encode()).hexdigest()[:16]
+
+
 async def _run(
     ctx: Context,
     computer: Sandbox,
@@ -32,7 +36,7 @@ async def _run(
         timeout: Seconds after which it and all that it started are ended.
         background: For a server or a long job: return at once, with no time-out. Follow it with `process`.
     """
-    id = sha256(ctx.step_id.encode()).hexdigest()[:16]
+    id = command_id(ctx.step_id)
     options = {"background": background, "timeout": None if background else timeout}
     started = await computer.start([*_SHELL, command], id=id, merge_stderr=True, **options)  # type: ignore[arg-type]
     return f"Started, with the ID {id}." if background else await _report(started)

@@ -2,22 +2,26 @@
 
 import inspect
 import json
+import math
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from perennial.core.definition import READ_EVENT, ToolPolicy
-from perennial.core.errors import PerennialError
+from perennial.core.errors import PerennialError, explain
 from perennial.core.events import Recovery, ToolSchema
 from perennial.core.text import clean
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+Approval = bool | float | Callable[..., object]
 
 DEFAULT_TIMEOUT = 900.0
 
@@ -32,6 +36,11 @@ class Context:
     agent_id: str
     step_id: str
     attempt: int = 1
+    hops: int = 0  # How many agents led up to the latest message.
+
+
+# The call that this task is part of, if any. A message sent from within it names its agent, and counts a hop.
+CURRENT: ContextVar[Context | None] = ContextVar("perennial_call", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +61,7 @@ class Tool(Generic[P, R]):
         policy: ToolPolicy,
         reconcile: Callable[..., object] | None,
         timeout: float,
+        approval: Approval = False,
     ) -> None:
         update_wrapper(self, function)
         self.function, self.name, self.policy = function, name, policy
@@ -67,7 +77,10 @@ class Tool(Generic[P, R]):
             raise self._wrong(
                 f"has a parameter whose type JSON cannot express: {str(error).splitlines()[0]}"
             ) from None
-        self.policy = replace(policy, on_computer=bool(self._computers))
+        self._check_approval(approval)
+        self._approval = approval
+        asks = self._why_ask if callable(approval) else float(approval)
+        self.policy = replace(policy, on_computer=bool(self._computers), approval=asks, misfit=self._misfit)
         description = clean((doc.description or "").strip())
         self.schema = ToolSchema(name=name, description=description, parameters=json.dumps(parameters))
 
@@ -79,6 +92,34 @@ class Tool(Generic[P, R]):
         given = self._arguments.model_validate_json(arguments.strip() or "{}")
         bound = {field.removeprefix("the_"): value for field, value in given.__dict__.items()}
         return bound | dict.fromkeys(self._contexts, context) | dict.fromkeys(self._computers, computer)
+
+    def _misfit(self, arguments: str) -> str | None:
+        try:
+            self._arguments.model_validate_json(arguments.strip() or "{}")
+        except Exception as error:
+            return clean(explain(error) if isinstance(error, ValidationError) else type(error).__name__)
+        return None
+
+    def _why_ask(self, arguments: str) -> str | None:
+        assert callable(self._approval)
+        try:
+            given = self._arguments.model_validate_json(arguments.strip() or "{}").__dict__
+            wanted = _names(self._approval) or [field.removeprefix("the_") for field in given]
+            asks = self._approval(**{name: given[f"the_{name}"] for name in wanted})
+        except BaseException as error:  # When in doubt, ask.
+            return f"Its rule for approval raised {type(error).__name__}."
+        return "Its arguments need approval." if asks else None
+
+    def _check_approval(self, approval: Approval) -> None:
+        if not callable(approval):
+            if not (isinstance(approval, int | float) and 0 <= approval <= 1):
+                raise self._wrong("needs approval=True, a share of calls such as 0.1, or a function")
+        elif inspect.iscoroutinefunction(approval):
+            raise self._wrong("needs a plain function as its `approval`, not an async one")
+        elif unknown := set(_names(approval)) - {
+            each.alias for each in self._arguments.model_fields.values()
+        }:
+            raise self._wrong(f"has no argument `{min(unknown)}` to pass to its `approval`")
 
     def _check(self) -> None:
         recovery = self.policy.recovery
@@ -114,6 +155,8 @@ def tool(
     reconcile: Callable[..., object] | None = None,
     skipped: str = "",
     timeout: float = DEFAULT_TIMEOUT,
+    approval: Approval = False,
+    approval_timeout: float | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -124,6 +167,8 @@ def tool(
     reconcile: Callable[..., object] | None = None,
     skipped: str = "",
     timeout: float = DEFAULT_TIMEOUT,
+    approval: Approval = False,
+    approval_timeout: float | None = None,
 ) -> Any:
     """Make a function, async or not, a tool. `recovery` says what follows a crash while it runs:
 
@@ -131,12 +176,18 @@ def tool(
     retry      It runs again, with the same `Context.step_id`.
     reconcile  `reconcile` is called with the tool's arguments. It returns the result, or None to report.
     skip       The turn goes on with `skipped` as the result.
+    ask        A person decides whether it runs again.
+
+    `approval` has a person approve every call, a share of them such as 0.1, or those for which a quick function
+    of some of the arguments is true. After `approval_timeout` seconds with no verdict, the call is rejected.
     """
+    if approval_timeout is not None and not 0 < approval_timeout < 1e9:
+        raise PerennialError("A tool's `approval_timeout` must be a number of seconds, above 0.")
+    approval_ms = math.ceil(approval_timeout * 1000) if approval_timeout else None
+    policy = ToolPolicy(recovery, clean(skipped), approval_ms=approval_ms)
 
     def decorate(function: Callable[..., Any]) -> Tool[..., Any]:
-        return Tool(
-            function, name or function.__name__, ToolPolicy(recovery, clean(skipped)), reconcile, timeout
-        )
+        return Tool(function, name or function.__name__, policy, reconcile, timeout, approval)
 
     return decorate(function) if function else decorate
 
@@ -161,6 +212,16 @@ def _signature(
         fields[f"the_{name}"] = (Annotated[hint, details], default)
     config = ConfigDict(extra="forbid")
     return contexts, computers, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
+
+
+def _names(function: Callable[..., object]) -> list[str]:
+    """The arguments that it takes by name. None at all if it takes any."""
+    parameters = inspect.signature(function).parameters.values()
+    return (
+        []
+        if any(each.kind is each.VAR_KEYWORD for each in parameters)
+        else [each.name for each in parameters]
+    )
 
 
 def _untitled(schema: dict[str, Any]) -> dict[str, Any]:

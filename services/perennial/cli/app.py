@@ -1,30 +1,21 @@
 """The commands and their options. Each imports its work only when it runs, so that `--help` is quick."""
 
-from collections.abc import Coroutine
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
+from perennial.cli import supervising
+from perennial.cli.options import AgentId, AsJson, run
+
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-AgentId = Annotated[str, Argument(metavar="ID", help="An agent: name, or tenant/name.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Definition = Annotated[
     str | None, Option(metavar="NAME", help="The definition that a new agent is made from.")
 ]
 Timeout = Annotated[
     float, Option(metavar="SECONDS", min=0, help="How long to wait for an answer. 0 is for ever.")
 ]
-
-
-def _run(command: Coroutine[Any, Any, None]) -> None:
-    import asyncio
-
-    from perennial.cli.terminal import show_warnings
-
-    show_warnings()
-    asyncio.run(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -79,11 +70,11 @@ def executor(
 ) -> None:
     """Run one executor, until SIGTERM has it hand over."""
     from perennial.cli.terminal import show_log
-    from perennial.executor.process import run
+    from perennial.executor.process import run as serve
     from perennial.settings import Settings
 
     show_log()
-    run(Settings.load(), files)
+    serve(Settings.load(), files)
 
 
 @app.command()
@@ -114,7 +105,7 @@ def send(
 
     message = {"id": id, "definition": definition, "mode": mode, "source": source, "reply_to": reply_to}
     content = {"text": read_text(text), "data": read_data(data), "attachments": attach or ()}
-    _run(send(agent, message | content, wait, timeout or None, as_json))
+    run(send(agent, message | content, wait, timeout or None, as_json))
 
 
 @app.command()
@@ -125,14 +116,15 @@ def chat(agent: AgentId, definition: Definition = None, timeout: Timeout = 600) 
     """
     from perennial.cli.chat import chat
 
-    _run(chat(agent, definition, timeout or None))
+    run(chat(agent, definition, timeout or None))
 
 
 @app.command()
 def ls(
     pattern: Annotated[str, Argument(metavar="PATTERN", help="Only IDs that match, as in 'acme/*'.")] = "*",
     status: Annotated[
-        Literal["idle", "working", "retrying", "held", "parked"] | None, Option(help="Only this status.")
+        Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked"] | None,
+        Option(help="Only this status."),
     ] = None,
     definition: Annotated[str | None, Option(metavar="NAME", help="Only this definition.")] = None,
     as_json: AsJson = False,
@@ -140,7 +132,7 @@ def ls(
     """List agents, with their status, tokens and cost."""
     from perennial.cli.ls import ls
 
-    _run(ls(pattern, status, definition, as_json))
+    run(ls(pattern, status, definition, as_json))
 
 
 @app.command()
@@ -153,7 +145,7 @@ def log(
     """Print an agent's trajectory, one event a line."""
     from perennial.cli.log import log
 
-    _run(log(agent, follow, tail, as_json))
+    run(log(agent, follow, tail, as_json))
 
 
 @app.command()
@@ -167,7 +159,7 @@ def prompt(
     """Print what the model sees at an event."""
     from perennial.cli.prompt import prompt
 
-    _run(prompt(agent, at, as_json))
+    run(prompt(agent, at, as_json))
 
 
 @app.command()
@@ -184,15 +176,7 @@ def fork(
     from perennial.cli.fork import fork
     from perennial.cli.send import read_text
 
-    _run(fork(origin, new, model, continues, message and read_text(message)))
-
-
-@app.command()
-def resume(agent: AgentId) -> None:
-    """Let a parked agent go on."""
-    from perennial.cli.resume import resume
-
-    _run(resume(agent))
+    run(fork(origin, new, model, continues, message and read_text(message)))
 
 
 @app.command()
@@ -200,7 +184,7 @@ def verify(as_json: AsJson = False) -> None:
     """Audit the log: nothing lost, reordered or run twice."""
     from perennial.cli.verify import verify
 
-    _run(verify(as_json))
+    run(verify(as_json))
 
 
 @app.command()
@@ -208,4 +192,7 @@ def doctor(as_json: AsJson = False) -> None:
     """Check settings, servers and agents, and say what to fix."""
     from perennial.cli.doctor import doctor
 
-    _run(doctor(as_json))
+    run(doctor(as_json))
+
+
+app.add_typer(supervising.app)

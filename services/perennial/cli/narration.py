@@ -1,6 +1,9 @@
 """Events in words."""
 
+from typing import get_args
+
 from perennial.cli.terminal import Part, counted, one_line
+from perennial.core import budgets
 from perennial.core import events as e
 
 
@@ -16,7 +19,9 @@ def detail(event: e.Event) -> str:
             source = f"{one_line(body.source, 40)}: " if body.source else ""
             return f"{mode}{source}{one_line(body.text)}{_attached(body.attachments)}"
         case e.MessagesAdmitted():
-            return ", ".join(f"{count} {mode}" for mode, count in body if count)
+            return _counts(body)
+        case e.MessagesDiscarded():
+            return f"{_counts(body)}. {one_line(body.reason)}"
         case e.DefinitionChanged():
             return f"{body.name} {body.digest[:8]}, with {counted(len(body.tools), 'tool')}"
         case e.ModelChanged():
@@ -44,10 +49,21 @@ def detail(event: e.Event) -> str:
             return f"{body.step} goes on in the old executor"
         case e.TurnEnded():
             return f"{body.status}: {one_line(body.text)}"
-        case e.Held() | e.Parked() | e.Unreadable():
+        case e.Held() | e.Parked() | e.BudgetPaused() | e.Unreadable():
             return one_line(body.reason, 500)
-        case e.Resumed():
+        case e.Resumed() | e.ComputerTaken():
             return ""
+        case e.Switched(switch=switch):
+            return one_line(f"{switch.action} {switch.scope}{_by(switch.by, switch.why)}", 500)
+        case e.BudgetWarned(limit=limit):
+            return f"{budgets.amount_of(limit.meter, body.spent)} spent of {budgets.describe(limit)}"
+        case e.ApprovalRequested():
+            return f"{body.name}({one_line(body.arguments, 300)}) {one_line(body.why)}"
+        case e.ApprovalDecided():
+            edit = "" if body.arguments is None else f", as {body.arguments}"
+            return one_line(f"{body.request} {body.verdict}{_by(body.by, body.reason)}{edit}", 500)
+        case e.ComputerSuspended():
+            return one_line(f"left running: {body.problem}", 500) if body.problem else ""
         case e.Forked():
             return (
                 f"from {event.parent}"
@@ -81,6 +97,7 @@ def is_trouble(body: e.Body) -> bool:
         | e.StepInterrupted
         | e.Held
         | e.Parked
+        | e.BudgetPaused
         | e.Unreadable
         | e.ComputerRolledBack
         | e.ComputerFailed,
@@ -88,7 +105,7 @@ def is_trouble(body: e.Body) -> bool:
 
 
 def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 1 else f"${usd:.4f}"
+    return budgets.amount_of("usd", usd)
 
 
 def _style(body: e.Body) -> str:
@@ -97,6 +114,14 @@ def _style(body: e.Body) -> str:
     if isinstance(body, e.MessageReceived | e.TurnEnded | e.Forked):
         return "bold green"
     return {"model": "magenta", "tool": "cyan", "computer": "blue"}.get(body.type.partition("_")[0], "dim")
+
+
+def _counts(body: e.MessagesAdmitted | e.MessagesDiscarded) -> str:
+    return ", ".join(f"{count} {mode}" for mode in get_args(e.Mode) if (count := getattr(body, mode)))
+
+
+def _by(who: str, why: str) -> str:
+    return (who and f" by {who}") + (why and f": {why}")
 
 
 def _attempt(body: e.StepEvent) -> str:

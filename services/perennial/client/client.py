@@ -2,54 +2,30 @@
 
 import asyncio
 import json
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, aclosing, suppress
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Any
 from uuid import uuid4
-
-from redis.asyncio import Redis
 
 from perennial.authoring.model import Model
 from perennial.client import watch
 from perennial.client.compose import Attachments, compose
+from perennial.client.connection import acknowledged, split
+from perennial.client.supervision import Supervision
 from perennial.core import ids
 from perennial.core.errors import NoAnswer, PerennialError, Unavailable
-from perennial.core.events import Event, Mode, ModelCalled, ModelChanged, Profile, Resumed
+from perennial.core.events import Event, Mode, ModelCalled, ModelChanged, Profile
 from perennial.core.fold import fork_of
-from perennial.core.messages import Command, Fork, InboxMessage
+from perennial.core.messages import Fork, InboxMessage
 from perennial.core.prompt import RENDER_VERSION, Conversation
-from perennial.core.state import State
 from perennial.history.directory import Summary
 from perennial.history.live import Live, Words
-from perennial.history.projection import connect
-from perennial.history.reader import History, NotFound
 from perennial.log.config import MAX_MESSAGE_BYTES
-from perennial.log.kafka import Kafka
-from perennial.settings import Settings
-from perennial.store import Store, body_path
-from perennial.tasks import together
-
-ACKNOWLEDGE_SECONDS = 30
-# How long a read waits for Redis to move: when it is behind Kafka, and when it lacks the partition.
-_LAG_SECONDS, _REBUILD_SECONDS = 1, 10
+from perennial.store import body_path
 
 
-class Client:
+class Client(Supervision):
     """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names."""
-
-    def __init__(self, **settings: Any) -> None:
-        self._settings = Settings.load(**settings)
-
-    async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as stack:
-            self._kafka = await stack.enter_async_context(Kafka.open(self._settings))
-            self._stack = stack.pop_all()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
 
     async def send(
         self,
@@ -65,7 +41,7 @@ class Client:
         attachments: Attachments = (),
     ) -> str:
         """Returns the message's ID once Kafka has it. Sending the same `id` again is safe."""
-        _split(agent, event_allowed=False)
+        split(agent, event_allowed=False)
         message = compose(
             text, id, data, attachments, definition=definition, mode=mode, source=source, reply_to=reply_to
         )
@@ -76,7 +52,7 @@ class Client:
                 f"The message has {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
             )
         sent = kafka.sender.send(inbox, agent.encode(), value, kafka.topics.partition_of(agent))
-        await _acknowledged(sent, f"the message {message.id}")
+        await acknowledged(sent, f"the message {message.id}")
         return message.id or ""
 
     async def answer(self, agent: str, message_id: str, *, timeout: float | None = 600) -> str:
@@ -90,7 +66,9 @@ class Client:
                     why = "It is {}. {}".format(*state.status())
             raise NoAnswer(f"{agent} did not answer within {timeout:g} s. {why}".strip()) from None
         if ending.status != "answered":
-            raise NoAnswer(f"{agent}'s turn failed. {ending.text}")
+            raise NoAnswer(
+                f"{agent}'s turn {'failed' if ending.status == 'failed' else 'was ended'}. {ending.text}"
+            )
         return ending.text
 
     async def ask(self, agent: str, text: str, *, timeout: float | None = 600, **message: Any) -> str:
@@ -98,20 +76,12 @@ class Client:
         return await self.answer(agent, await self.send(agent, text, **message), timeout=timeout)
 
     async def agent(self, agent: str) -> Summary:
-        _split(agent, event_allowed=False)
+        split(agent, event_allowed=False)
         return Summary.of(await self._state(agent))
 
     async def agents(self) -> list[Summary]:
         """All of them, by ID."""
-
-        async def of(partition: int) -> list[Summary]:
-            await self._level(partition)
-            return await self._history.summaries(partition)
-
-        found = await together(of(partition) for partition in range(self._kafka.topics.partitions))
-        return sorted(
-            (summary for summaries in found for summary in summaries), key=lambda summary: summary.id
-        )
+        return await self._summaries()
 
     async def events(self, agent: str, *, after: int = 0) -> AsyncIterator[Event]:
         """The trajectory so far, or up to `agent@seq`. A fork's starts with the events that it inherits."""
@@ -121,7 +91,7 @@ class Client:
 
     async def follow(self, agent: str, *, after: int = 0) -> AsyncGenerator[Event | Words]:
         """Each event after `after`, for ever, with the model's words as they stream in."""
-        _split(agent, event_allowed=False)
+        split(agent, event_allowed=False)
         async with (
             Live(self._redis, self._history.namespace).listen(agent) as listener,
             aclosing(watch.events_and_words(self._history, agent, after, listener)) as stream,
@@ -158,7 +128,7 @@ class Client:
 
         It waits for a message, or with `continues` calls the model at once.
         """
-        _split(new_agent, event_allowed=False)
+        split(new_agent, event_allowed=False)
         parent = await self._state(event_or_agent)
         if ids.tenant_of(new_agent) != ids.tenant_of(parent.agent):
             raise PerennialError(
@@ -166,7 +136,8 @@ class Client:
             )
         if parent.unreadable:
             raise PerennialError(parent.unreadable)
-        body = fork_of(parent, uuid4().hex, model and Model(model).name, continues)
+        heard = await self._kafka.end(self._kafka.topics.control, 0)
+        body = fork_of(parent, uuid4().hex, model and Model(model).name, continues, heard)
         await self._command(new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body))
         try:
             first = await asyncio.wait_for(watch.first_event(self._history, new_agent), timeout)
@@ -181,63 +152,3 @@ class Client:
     async def set_model(self, agent: str, model: str | None) -> None:
         """From its next call on, the agent uses this model, or with None its definition's own."""
         await self._command((await self.agent(agent)).id, ModelChanged(model=model and Model(model).name))
-
-    async def resume(self, agent: str) -> None:
-        """Let a parked agent go on."""
-        if (summary := await self.agent(agent)).status != "parked":
-            raise PerennialError(f"{agent} is not parked: it is {summary.status}. {summary.reason}".strip())
-        await self._command(agent, Resumed())
-
-    async def _command(self, agent: str, body: Fork | ModelChanged | Resumed) -> None:
-        await _acknowledged(self._kafka.command(agent, Command(body=body)), f"a command for {agent}")
-
-    async def _state(self, event_or_agent: str) -> State:
-        agent, seq = _split(event_or_agent)
-        await self._level(self._kafka.topics.partition_of(agent))
-        if not (state := await self._history.state(agent)).seq:
-            raise NotFound(f"There is no agent {agent}. A first message creates one.")
-        return await self._history.state_at(agent, seq) if seq else state
-
-    async def _level(self, partition: int) -> None:
-        """Give the projection a moment to show all that has been committed."""
-        projection = self._history.shelves[partition].projection
-        end, began = await self._kafka.end(self._kafka.topics.trajectory, partition), time.monotonic()
-        seen = None
-        while not (meta := await projection.meta()) or meta.cursor.offset < end:
-            if meta != seen:  # An executor is at work on it, and what it has so far could be far in the past.
-                seen, began = meta, time.monotonic()
-            if time.monotonic() - began > (_LAG_SECONDS if meta else _REBUILD_SECONDS):
-                return
-            await asyncio.sleep(0.01)
-
-    # Only reading needs these, so a sender needs nothing but Kafka.
-    @cached_property
-    def _redis(self) -> Redis:
-        redis = connect(self._settings)
-        self._stack.push_async_callback(redis.aclose)
-        return redis
-
-    @cached_property
-    def _store(self) -> Store:
-        return Store.open(self._settings.store_url)
-
-    @cached_property
-    def _history(self) -> History:
-        return History(self._kafka.topics, self._kafka.codec, self._redis, self._store)
-
-
-def _split(reference: str, event_allowed: bool = True) -> tuple[str, int | None]:
-    try:
-        return ids.split(reference) if event_allowed else (ids.check_agent(reference), None)
-    except ValueError as error:
-        raise PerennialError(str(error)) from None
-
-
-async def _acknowledged(sent: Awaitable[None], what: str) -> None:
-    try:
-        async with asyncio.timeout(ACKNOWLEDGE_SECONDS):
-            await sent
-    except TimeoutError:
-        raise Unavailable(
-            f"Kafka did not acknowledge {what} within {ACKNOWLEDGE_SECONDS} s. It may yet arrive."
-        ) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from perennial.authoring.tool import Image
+from perennial.authoring.tool import CURRENT, Image
 from perennial.core.errors import PerennialError
 from perennial.core.messages import InboxMessage
 from perennial.log.config import MAX_MESSAGE_BYTES
@@ -27,6 +27,8 @@ def compose(
     except (TypeError, ValueError, RecursionError) as error:
         raise PerennialError(f"`data` must be JSON: {error}.") from None
     given = {"text": text, "id": id or uuid4().hex, "sent_at": now_ms(), "data": encoded, **fields}
+    if call := CURRENT.get():
+        given |= {"hops": call.hops + 1, "source": fields.get("source") or f"agent:{call.agent_id}"}
     return check_message(
         given | {"attachments": [_attachment(each) for each in attachments]}, from_json=False
     )

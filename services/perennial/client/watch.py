@@ -5,7 +5,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from perennial.core.events import Event, MessageReceived, MessagesAdmitted, ModelCalled, Outcome, TurnEnded
+from perennial.core.askers import ending_in
+from perennial.core.events import (
+    Event,
+    MessageReceived,
+    MessagesAdmitted,
+    MessagesDiscarded,
+    ModelCalled,
+    Outcome,
+    TurnEnded,
+)
 from perennial.core.seen import has_seen
 from perennial.core.state import Queue
 from perennial.history.live import Listener, Words
@@ -73,10 +82,12 @@ async def ending_of(history: History, agent: str, message_id: str) -> TurnEnded:
     async with aclosing(events_after(history, agent, seq)) as events:
         while True:
             event = await anext(events)
-            if isinstance(event.body, MessagesAdmitted):
+            waited = ahead > 0
+            if isinstance(event.body, MessagesAdmitted | MessagesDiscarded):
                 ahead -= getattr(event.body, message.mode)
-            elif isinstance(event.body, TurnEnded) and ahead <= 0:
-                return event.body
+            # A discard ends it only for a message that was still waiting.
+            if ahead <= 0 and (ending := ending_in(event.body)) and (waited or ending is event.body):
+                return ending
 
 
 async def _receipt(history: History, agent: str, message_id: str) -> tuple[int, MessageReceived]:

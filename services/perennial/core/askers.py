@@ -1,13 +1,21 @@
 """Which messages each turn answers."""
 
-from perennial.core.events import Event, Forked, MessageReceived, MessagesAdmitted, TurnEnded
+from perennial.core.events import (
+    Body,
+    Event,
+    Forked,
+    MessageReceived,
+    MessagesAdmitted,
+    MessagesDiscarded,
+    TurnEnded,
+)
 from perennial.core.mailbox import Mailbox
 
-_MATTER = {MessageReceived, MessagesAdmitted, TurnEnded, Forked}
+_MATTER = {MessageReceived, MessagesAdmitted, MessagesDiscarded, TurnEnded, Forked}
 
 
 class Askers:
-    """Follows a trajectory. `ending` is the last turn's last event, and `answered` the messages that it took in."""
+    """Follows a trajectory. `ending` is the last turn's end or discard, and `answered` are its messages."""
 
     def __init__(self) -> None:
         self.ending: Event | None = None
@@ -18,9 +26,19 @@ class Askers:
     def follow(self, event: Event) -> None:
         if type(event.body) not in _MATTER:
             return
-        for _, message in self._mailbox.follow(event):
-            self._admitted.append(message)
+        taken = [message for _, message in self._mailbox.follow(event)]
+        if type(event.body) is MessagesDiscarded:
+            self.ending, self.answered = event, taken
+            return
+        self._admitted += taken
         if type(event.body) is TurnEnded:
             self.ending, self.answered, self._admitted = event, self._admitted, []
         elif type(event.body) is Forked:
             self._admitted = []
+
+
+def ending_in(body: Body) -> TurnEnded | None:
+    """How it ends for the messages that this event answers or discards."""
+    if isinstance(body, MessagesDiscarded):
+        return TurnEnded(status="cancelled", text=body.reason)
+    return body if isinstance(body, TurnEnded) else None

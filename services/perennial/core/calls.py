@@ -1,14 +1,16 @@
 """The part of `decide` that deals with a round of tool calls: starting, rejecting and recovering them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
+from perennial.core import approvals
 from perennial.core.definition import READ_EVENT, Definition, ToolPolicy
-from perennial.core.events import ToolFinished, ToolStarted, ToolStatus
+from perennial.core.events import ApprovalDecided, ApprovalRequested, ToolFinished, ToolStarted, ToolStatus
 from perennial.core.ids import event_id
-from perennial.core.state import Call, State, Step
+from perennial.core.state import Approval, Call, State, Step
 from perennial.core.suspects import must_isolate
 from perennial.core.text import shorten
 
@@ -20,20 +22,25 @@ INTERRUPTED = (
 
 _BUILT_IN = {READ_EVENT: ToolPolicy("retry")}
 
+_Move = ToolStarted | ToolFinished | ApprovalRequested | ApprovalDecided
 
-def next_for_calls(
-    state: State, calls: Sequence[Call], definition: Definition
-) -> ToolStarted | ToolFinished | None:
+
+def next_for_calls(state: State, calls: Sequence[Call], definition: Definition, now: int) -> _Move | None:
     running = 0
     for call in calls:
         if call.step and call.step.running:
             running += 1
             continue
         policy = definition.tools.get(call.name) or _BUILT_IN.get(call.name)
-        if call.step:
-            return _recover(state, call, call.step, policy)
-        if running < MAX_PARALLEL:
-            return _start(state, call, policy, definition)
+        if (approval := call.approval) and policy:
+            if approval.verdict and running < MAX_PARALLEL:
+                return _after_verdict(state, call, approval, policy, now)
+            if not approval.verdict and approval.deadline and approval.deadline <= now:
+                return ApprovalDecided(request=approval.id, verdict="timed_out")
+        elif call.step:
+            return _recover(state, call, call.step, policy, now)
+        elif running < MAX_PARALLEL:
+            return _start(state, call, policy, definition, now)
     return None
 
 
@@ -45,10 +52,8 @@ def parse_arguments(arguments: str) -> dict[str, Any]:
     return parsed
 
 
-def _start(
-    state: State, call: Call, policy: ToolPolicy | None, definition: Definition
-) -> ToolStarted | ToolFinished:
-    step = Step(event_id(state.agent, state.seq + 1), attempt=0)
+def _start(state: State, call: Call, policy: ToolPolicy | None, definition: Definition, now: int) -> _Move:
+    step = _new_step(state)
     if not policy:
         known = ", ".join(definition.tools) or "none"
         return _finish(
@@ -60,15 +65,40 @@ def _start(
         return _finish(
             call, step, "rejected", f"The arguments are not a valid JSON object ({error}). Nothing ran."
         )
+    if policy.approval:
+        if problem := policy.misfit(call.arguments):  # Nobody is asked about a call that cannot run.
+            return _finish(call, step, "rejected", f"The arguments are wrong, so nothing ran. {problem}")
+        if why := approvals.why_ask(state, call, policy):
+            return approvals.request(call, policy, why, now)
     return _attempt(state, call, step, policy)
 
 
-def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None) -> ToolStarted | ToolFinished:
+def _after_verdict(state: State, call: Call, approval: Approval, policy: ToolPolicy, now: int) -> _Move:
+    step = call.step or _new_step(state)
+    if approval.verdict != "approved" and call.step:
+        text = f"{INTERRUPTED} It was not run again: {approvals.refusal(approval)}"
+        return _finish(call, step, "interrupted", text)
+    if approval.verdict != "approved":
+        return _finish(call, step, "rejected", approvals.refusal(approval))
+    if approval.arguments is not None and (problem := policy.misfit(approval.arguments)):
+        return approvals.request(call, policy, f"{approvals.BAD_EDIT} {problem}", now)
+    # What was approved is a repeat under `ask`, whatever has been deployed since.
+    policy = replace(policy, recovery="ask") if call.step else policy
+    return _attempt(state, call, step, policy).model_copy(update={"edited": approval.arguments})
+
+
+def _new_step(state: State) -> Step:
+    return Step(event_id(state.agent, state.seq + 1), attempt=0)
+
+
+def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None, now: int) -> _Move:
     # The policy that the call started under and the one deployed now must agree.
     if not policy or policy.recovery != call.recovery or policy.recovery == "report":
         return _finish(call, step, "interrupted", INTERRUPTED)
     if policy.recovery == "skip":
         return _finish(call, step, "skipped", policy.skipped)
+    if policy.recovery == "ask":
+        return approvals.request(call, policy, approvals.AFTER_INTERRUPTION, now)
     return _attempt(state, call, step, policy)
 
 

@@ -16,7 +16,9 @@ def needed_before(move: e.Body, state: State, has_computer: bool) -> e.ComputerA
     if not computer:
         return None
     if type(move) is e.TurnEnded:
-        return "checkpoint" if computer.due and not state.parked else None
+        if computer.due and not state.parked:
+            return "checkpoint"
+        return "suspend" if computer.taken and computer.id and not computer.suspended else None
     is_unsure = has_computer and computer.checkpoint and not computer.checked
     return "attach" if type(move) is e.ModelCalled and is_unsure else None
 
@@ -40,13 +42,19 @@ def follow(computer: Computer, body: e.Body) -> Computer:
         case e.ComputerFailed():
             return _answered(computer)._replace(error=body.error, due=False)
         case e.ToolStarted(on_computer=True) if computer.id:
-            return computer._replace(behind=True, due=True)
+            return computer._replace(behind=True, due=True, in_use=True, suspended=False)
+        case e.ComputerTaken():
+            return computer._replace(taken=True)
+        case e.ComputerSuspended():
+            return computer._replace(step=None, in_use=False, taken=False, suspended=True)
+        case e.Switched(switch=e.Switch(action="kill")):  # A preview may have woken it.
+            return computer._replace(suspended=False)
         case e.ToolFinished(status="rolled_back"):
             return computer._replace(checked=False)
         case e.ModelAnswered() if not computer.id:
             return computer._replace(checked=False)
         case e.TurnEnded():
-            return computer._replace(checked=False, due=False, step=None)
+            return computer._replace(checked=False, due=False, step=None, in_use=False, taken=False)
     return computer
 
 

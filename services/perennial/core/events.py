@@ -5,17 +5,21 @@ Times are milliseconds since the Unix epoch.
 
 from typing import ClassVar, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from perennial.core.ids import event_id
 
 Mode = Literal["steer", "follow_up", "note"]
-Recovery = Literal["report", "retry", "reconcile", "skip"]
+Recovery = Literal["report", "retry", "reconcile", "skip", "ask"]
 Api = Literal["chat", "responses"]
 Failure = Literal["transient", "rate_limited", "denied", "overflow", "rejected"]
 ToolStatus = Literal["ok", "error", "timed_out", "rejected", "interrupted", "skipped", "rolled_back"]
-ComputerAction = Literal["attach", "checkpoint"]
-TurnStatus = Literal["answered", "failed"]
+ComputerAction = Literal["attach", "checkpoint", "suspend"]
+TurnStatus = Literal["answered", "failed", "cancelled"]
+Action = Literal["pause", "cancel", "kill", "resume"]
+Meter = Literal["usd", "tokens", "steps", "seconds", "computer_hours", "checkpoint_bytes", "computers"]
+Period = Literal["turn", "hour", "day", "month", "lifetime"]
+Verdict = Literal["approved", "rejected", "timed_out"]
 
 
 class Record(BaseModel):
@@ -49,6 +53,39 @@ class Usage(Record):
     estimated: bool = False
 
 
+class Switch(Record):
+    """An operator's order to all agents of a scope. A resume with `discard` drops their waiting messages."""
+
+    action: Action
+    scope: str
+    by: str = Field("", max_length=200)
+    why: str = Field("", max_length=2000)
+    discard: bool = False
+
+
+class Limit(Record):
+    """One meter of a budget. It warns once the share `warn_at` of it is spent."""
+
+    scope: str
+    meter: Meter
+    per: Period
+    amount: float = Field(ge=0, le=1e15)
+    warn_at: float = Field(0.8, gt=0, le=1)
+
+
+class Reservation(Record):
+    """The most that a step can cost. A `ticket` holds that in the shared balances of one `generation`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = None
+    steps: int = 0
+    computers: int = 0
+    scopes: tuple[str, ...] = ()
+    ticket: str | None = None
+    generation: int = 0
+
+
 class ToolSchema(Record):
     """A tool as the model sees it. `parameters` is a JSON Schema, as JSON text."""
 
@@ -77,7 +114,7 @@ class ToolCall(Record):
 
 
 class MessageReceived(Record):
-    """When `full` is set, `text` is only the head and tail of the message."""
+    """When `full` is set, `text` is only the head and tail of the message. `hops` counts the agents behind it."""
 
     type: ClassVar = "message_received"
     id: str
@@ -90,15 +127,31 @@ class MessageReceived(Record):
     data: str | None = None
     attachments: tuple[Attachment, ...] = ()
     full: Blob | None = None
+    hops: int = 0
+    traceparent: str | None = None
 
 
 class MessagesAdmitted(Record):
-    """This many of the oldest waiting messages of each mode enter the prompt. It opens a turn if none is open."""
+    """This many of the oldest waiting messages of each mode enter the prompt. It opens a turn if none is open.
+
+    `heard`, here and elsewhere, is the offset of the control topic up to which the agent has obeyed it.
+    """
 
     type: ClassVar = "messages_admitted"
     steer: int = 0
     follow_up: int = 0
     note: int = 0
+    heard: int = 0
+
+
+class MessagesDiscarded(Record):
+    """This many of the oldest waiting messages of each mode will never enter the prompt."""
+
+    type: ClassVar = "messages_discarded"
+    steer: int = 0
+    follow_up: int = 0
+    note: int = 0
+    reason: str
 
 
 class DefinitionChanged(Record):
@@ -128,6 +181,7 @@ class ModelCalled(StepEvent):
     definition: str
     profile: Profile
     render_version: int
+    reserved: Reservation | None = None
 
 
 class ModelAnswered(StepEvent):
@@ -148,7 +202,7 @@ class ModelFailed(StepEvent):
 
 
 class ToolStarted(StepEvent):
-    """`call` is the position of the call in the model's latest answer."""
+    """`call` is the position of the call in the model's latest answer. `edited` are a person's arguments for it."""
 
     type: ClassVar = "tool_started"
     call: int
@@ -157,6 +211,8 @@ class ToolStarted(StepEvent):
     reconciling: bool = False
     isolated: bool = False
     on_computer: bool = False
+    edited: str | None = None
+    reserved: Reservation | None = None
 
 
 class ToolFinished(StepEvent):
@@ -168,6 +224,28 @@ class ToolFinished(StepEvent):
     text: str
     attachments: tuple[Attachment, ...] = ()
     full: Blob | None = None
+
+
+class ApprovalRequested(Record):
+    """The call waits for a person. The request is known by this event's ID."""
+
+    type: ClassVar = "approval_requested"
+    call: int
+    name: str
+    arguments: str
+    why: str
+    deadline: int | None = None
+
+
+class ApprovalDecided(Record):
+    """`arguments`, if set, replace the model's."""
+
+    type: ClassVar = "approval_decided"
+    request: str
+    verdict: Verdict
+    by: str = Field("", max_length=200)
+    reason: str = Field("", max_length=2000)
+    arguments: str | None = None
 
 
 class ReplyStarted(StepEvent):
@@ -205,6 +283,21 @@ class ComputerCheckpointed(StepEvent):
     type: ClassVar = "computer_checkpointed"
     checkpoint: str
     disk_only: str | None = None
+    stored_bytes: int = 0
+
+
+class ComputerTaken(Record):
+    """The turn may use its computer, under limits on that. It is suspended as the turn ends."""
+
+    type: ClassVar = "computer_taken"
+    reserved: Reservation | None = None
+
+
+class ComputerSuspended(StepEvent):
+    """`problem` says why it was left running, if it was."""
+
+    type: ClassVar = "computer_suspended"
+    problem: str | None = None
 
 
 class ComputerRolledBack(StepEvent):
@@ -222,11 +315,16 @@ class ComputerFailed(StepEvent):
 
 
 class StepInterrupted(StepEvent):
-    """The attempt has no outcome and never will. `culprit` means that it killed a process that ran only it."""
+    """The attempt has no outcome and never will. `culprit` means that it killed a process that ran only it.
+
+    `stopped` means that a switch ended it. `began` is false if it is known to have had no effect.
+    """
 
     type: ClassVar = "step_interrupted"
     reason: str
     culprit: bool = False
+    stopped: bool = False
+    began: bool = True
 
 
 class StepHandedOver(StepEvent):
@@ -260,9 +358,32 @@ class Parked(Record):
 
 
 class Resumed(Record):
-    """The agent is no longer held or parked."""
+    """The agent is no longer held."""
 
     type: ClassVar = "resumed"
+
+
+class Switched(Record):
+    """The agent obeys a switch."""
+
+    type: ClassVar = "switched"
+    switch: Switch
+    heard: int = 0
+
+
+class BudgetWarned(Record):
+    type: ClassVar = "budget_warned"
+    limit: Limit
+    spent: float
+
+
+class BudgetPaused(Record):
+    """The next step waits on a budget: because it is `spent`, or held by others, or cannot be checked."""
+
+    type: ClassVar = "budget_paused"
+    reason: str
+    limit: Limit | None = None
+    spent: bool = False
 
 
 class Forked(Record):
@@ -271,6 +392,7 @@ class Forked(Record):
     The parent's running steps (`closed`), unstarted calls and waiting messages stay with the parent.
     With `continues`, a turn is open and the model is called at once. The fork's computer is made from
     `checkpoint`, and with `computer_behind` it lacks what the parent's tools had done since.
+    `ancestors` are the agents whose trees it is in, and its prompt has at most `prompt_tokens`.
     """
 
     type: ClassVar = "forked"
@@ -281,6 +403,9 @@ class Forked(Record):
     continues: bool = False
     checkpoint: str | None = None
     computer_behind: bool = False
+    ancestors: tuple[str, ...] = ()
+    prompt_tokens: int = 0
+    heard: int = 0
 
 
 class Unreadable(Record):
@@ -314,17 +439,28 @@ Body = (
     | ComputerCheckpointed
     | ComputerRolledBack
     | ComputerFailed
+    | ComputerTaken
+    | ComputerSuspended
+    | MessagesDiscarded
+    | ApprovalRequested
+    | ApprovalDecided
+    | Switched
+    | BudgetWarned
+    | BudgetPaused
     | Unreadable
 )
 BODIES: dict[str, type[Body]] = {body.__name__: body for body in get_args(Body) if body is not Unreadable}
 
 Intent = ModelCalled | ToolStarted | ReplyStarted | ComputerCalled
-ComputerOutcome = ComputerAttached | ComputerCheckpointed | ComputerRolledBack | ComputerFailed
+ComputerOutcome = (
+    ComputerAttached | ComputerCheckpointed | ComputerRolledBack | ComputerFailed | ComputerSuspended
+)
+Spender = ModelCalled | ToolStarted | ComputerTaken
 Outcome = ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted | ComputerOutcome
 
 
 class Event(Record):
-    """A clear envelope around a typed body."""
+    """A clear envelope around a typed body. `usage`, `steps` and the two durations are what it is charged."""
 
     agent: str
     seq: int
@@ -332,6 +468,9 @@ class Event(Record):
     type: str
     time: int
     usage: Usage | None = None
+    steps: int = 0
+    worked_ms: int = 0
+    computer_ms: int = 0
     body: SkipValidation[Body]
 
     @property

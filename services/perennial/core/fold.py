@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Any, get_args
 
-from perennial.core import computer, suspects
+from perennial.core import budgets, charges, computer, prompt_size, suspects, switches
 from perennial.core import events as e
 from perennial.core.events import Event
 from perennial.core.ids import event_id
 from perennial.core.mailbox import size_of
 from perennial.core.retries import is_patient
+from perennial.core.scopes import descend
 from perennial.core.seen import remember
-from perennial.core.state import Asking, Call, Computer, Miss, Queue, State, Step, Turn
+from perennial.core.spend import cost_of
+from perennial.core.state import Approval, Asking, Call, Computer, Miss, Queue, State, Step, Turn
 
 
 def fold(state: State, event: Event) -> State:
@@ -20,22 +22,37 @@ def fold(state: State, event: Event) -> State:
         state = _RULES[type(body)](state, body, event)
         if state.computer:
             state = state._replace(computer=computer.follow(state.computer, body))
-    if usage := event.usage:
-        tokens = state.tokens + usage.input_tokens + usage.output_tokens
-        return state._replace(seq=event.seq, time=event.time, tokens=tokens, usd=state.usd + (usage.usd or 0))
-    # As `_replace` of those two fields, at a quarter of its cost, which every event pays.
-    return State._make((state.agent, event.seq, event.time) + state[3:])  # noqa: RUF005
+    spent = state.spent.charged(cost, event.time) if (cost := cost_of(event)) else state.spent
+    prompt = (
+        state.prompt.plus(added(body)) if (added := prompt_size.ADDED_BY.get(type(body))) else state.prompt
+    )
+    # As `_replace` of those fields, at a quarter of its cost, which every event pays.
+    return State._make((state.agent, event.seq, event.time, spent, prompt) + state[5:])  # noqa: RUF005
 
 
 def next_event(state: State, body: e.Body, now: int, usage: e.Usage | None = None) -> Event:
     """The event that puts `body` at the head of the agent's trajectory."""
     parent = event_id(state.agent, state.seq) if state.seq else None
+    if type(body) is e.StepInterrupted and not usage:
+        usage = charges.usage_of_lost(state, body)
+    worked_ms, computer_ms = charges.time_of(state, body, now)
     return Event(
-        agent=state.agent, seq=state.seq + 1, parent=parent, type=body.type, time=now, usage=usage, body=body
+        agent=state.agent,
+        seq=state.seq + 1,
+        parent=parent,
+        type=body.type,
+        time=now,
+        usage=usage,
+        steps=charges.steps_of(state, body),
+        worked_ms=worked_ms,
+        computer_ms=computer_ms,
+        body=body,
     )
 
 
-def fork_of(state: State, request: str, model: str | None = None, continues: bool = False) -> e.Forked:
+def fork_of(
+    state: State, request: str, model: str | None = None, continues: bool = False, heard: int = 0
+) -> e.Forked:
     """The body of the first event of a fork that is cut at `state`."""
     return e.Forked(
         request=request,
@@ -45,17 +62,23 @@ def fork_of(state: State, request: str, model: str | None = None, continues: boo
         continues=continues,
         checkpoint=state.computer.checkpoint if state.computer else None,
         computer_behind=bool(state.computer and state.computer.behind),
+        ancestors=descend(state.ancestors, state.agent),
+        prompt_tokens=state.prompt.at_most(""),
+        heard=heard,
     )
 
 
 def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
     queue: Queue = getattr(state, body.mode)
+    tokens = prompt_size.of_message(body)
     queue = Queue(
         queue.waiting + 1,
         queue.waiting + 1 if body.reply_to else queue.last_reply_to,
         queue.size + size_of(body),
+        queue.tokens + tokens,
+        max(queue.most_tokens, tokens),
     )
-    changes: dict[str, Any] = {"seen": remember(state.seen, body.id), body.mode: queue}
+    changes: dict[str, Any] = {"seen": remember(state.seen, body.id), body.mode: queue, "hops": body.hops}
     # Until a definition has been found for the agent, a later message can correct the name.
     if body.definition and state.digest is None:
         changes["definition"] = body.definition
@@ -63,17 +86,30 @@ def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
 
 
 def _messages_admitted(state: State, body: e.MessagesAdmitted, _: Event) -> State:
-    owes_replies = bool(state.turn and state.turn.owes_replies)
-    changes: dict[str, Any] = {}
+    changes, wants_reply, tokens = _take(state, body)
+    turn = Turn(owes_replies=wants_reply or bool(state.turn and state.turn.owes_replies))
+    before_turn = state.before_turn if state.turn else state.spent.total
+    prompt = state.prompt.plus(tokens)
+    return state._replace(turn=turn, before_turn=before_turn, prompt=prompt, heard=body.heard, **changes)
+
+
+def _messages_discarded(state: State, body: e.MessagesDiscarded, _: Event) -> State:
+    changes, wants_reply, _tokens = _take(state, body)
+    return state._replace(owes_replies=wants_reply, **changes)
+
+
+def _take(state: State, body: e.MessagesAdmitted | e.MessagesDiscarded) -> tuple[dict[str, Any], bool, int]:
+    """The queues that are left, whether a message that is taken wants a reply, and their most tokens."""
+    changes, wants_reply, tokens = {}, False, 0
     for mode, taken in ("steer", body.steer), ("follow_up", body.follow_up), ("note", body.note):
         if taken:
             queue: Queue = getattr(state, mode)
-            owes_replies |= queue.last_reply_to > 0
-            left = queue.waiting - taken
-            changes[mode] = Queue(
-                left, max(queue.last_reply_to - taken, 0), queue.size * left // queue.waiting
-            )
-    return state._replace(turn=Turn(owes_replies=owes_replies), **changes)
+            wants_reply |= queue.last_reply_to > 0
+            tokens += min(queue.tokens, taken * queue.most_tokens)
+            left, last_reply_to = queue.waiting - taken, max(queue.last_reply_to - taken, 0)
+            size = queue.size * left // queue.waiting
+            changes[mode] = Queue(left, last_reply_to, size, *queue[3:]) if left else Queue()
+    return changes, wants_reply, tokens
 
 
 def _model_called(state: State, body: e.ModelCalled, _: Event) -> State:
@@ -85,14 +121,24 @@ def _model_called(state: State, body: e.ModelCalled, _: Event) -> State:
             asking = asking._replace(laps=before.laps + 1, failed_laps=failed_laps)
         else:
             asking = before._replace(step=asking.step, profile=asking.profile)
-    return state._replace(turn=state.turn._replace(asking=asking))
+    if (reserved := body.reserved) or asking.worst:
+        worst = (
+            reserved
+            and reserved.input_tokens
+            and (reserved.input_tokens, reserved.output_tokens, reserved.usd)
+        )
+        asking = asking._replace(worst=worst or None)
+    return state._replace(turn=state.turn._replace(asking=asking), over_budget=None)
 
 
-def _model_answered(state: State, body: e.ModelAnswered, _: Event) -> State:
-    assert state.turn
+def _model_answered(state: State, body: e.ModelAnswered, event: Event) -> State:
+    assert state.turn and state.turn.asking
     calls = tuple(Call(position, call.name, call.arguments) for position, call in enumerate(body.calls))
-    turn = Turn(False, state.turn.owes_replies, calls=calls, answer=None if calls else body.text)
-    return state._replace(turn=turn, suspects=suspects.clear(state.suspects, suspects.MODEL))
+    turn = Turn(
+        False, state.turn.owes_replies, calls=calls, answer=None if calls else body.text, round=event.seq
+    )
+    prompt = prompt_size.after_answer(state.prompt, body, event.usage, state.turn.asking.profile)
+    return state._replace(turn=turn, prompt=prompt, suspects=suspects.clear(state.suspects, suspects.MODEL))
 
 
 def _model_failed(state: State, body: e.ModelFailed, event: Event) -> State:
@@ -109,7 +155,28 @@ def _tool_started(state: State, body: e.ToolStarted, _: Event) -> State:
     assert state.turn
     step = Step(body.step, body.attempt)
     calls = tuple(
-        call._replace(step=step, recovery=body.recovery) if call.position == body.call else call
+        Call(call.position, call.name, body.edited or call.arguments, step, body.recovery)
+        if call.position == body.call
+        else call
+        for call in state.turn.calls
+    )
+    return state._replace(turn=state.turn._replace(calls=calls), over_budget=None)
+
+
+def _approval_requested(state: State, body: e.ApprovalRequested, event: Event) -> State:
+    assert state.turn
+    approval = Approval(event.id, body.why, event.time, body.deadline)
+    calls = tuple(c._replace(approval=approval) if c.position == body.call else c for c in state.turn.calls)
+    return state._replace(turn=state.turn._replace(calls=calls))
+
+
+def _approval_decided(state: State, body: e.ApprovalDecided, _: Event) -> State:
+    assert state.turn
+    decision: dict[str, Any] = body.model_dump(exclude={"request"})
+    calls = tuple(
+        call._replace(approval=call.approval._replace(**decision))
+        if call.approval and call.approval.id == body.request
+        else call
         for call in state.turn.calls
     )
     return state._replace(turn=state.turn._replace(calls=calls))
@@ -137,7 +204,7 @@ def _step_handed_over(state: State, body: e.StepHandedOver, _: Event) -> State:
 def _with_step(state: State, step: Step) -> State:
     if state.computer and state.computer.step and state.computer.step.id == step.id:
         return state._replace(computer=state.computer._replace(step=step))
-    if not (turn := state.turn):
+    if not (turn := state.turn) or (state.replying and state.replying.id == step.id):
         return state._replace(replying=step)
     if turn.asking:
         return state._replace(turn=turn._replace(asking=turn.asking._replace(step=step)))
@@ -147,13 +214,16 @@ def _with_step(state: State, step: Step) -> State:
 
 def _turn_ended(state: State, *_: object) -> State:
     assert state.turn
-    return state._replace(turn=None, owes_replies=state.turn.owes_replies)
+    return state._replace(turn=None, owes_replies=state.turn.owes_replies, cancelled=None, over_budget=None)
 
 
 def _forked(state: State, body: e.Forked, event: Event) -> State:
     return State(
         state.agent,
+        prompt=prompt_size.PromptSize(uncounted=body.prompt_tokens),
         forked_from=event.parent,
+        ancestors=body.ancestors,
+        heard=body.heard,
         definition=body.definition,
         model=body.model,
         turn=Turn() if body.continues else None,
@@ -161,10 +231,23 @@ def _forked(state: State, body: e.Forked, event: Event) -> State:
     )
 
 
-def _resumed(state: State, *_: object) -> State:
-    return state._replace(
-        held=None, parked=None, suspects=suspects.pardon(state) if state.parked else state.suspects
-    )
+def _switched(state: State, body: e.Switched, _: Event) -> State:
+    switch, state = body.switch, state._replace(heard=max(state.heard, body.heard))
+    if switch.action == "cancel":
+        return state._replace(cancelled=switches.told("Cancelled", switch))
+    if switch.action != "resume":
+        return state._replace(stop=switches.stop_by(switch))
+    if state.parked:
+        state = state._replace(parked=None, suspects=suspects.pardon(state))
+    # Lifting a pause gives no more budget. Resuming an agent that only its turn's budget stops does.
+    if state.over_budget and not state.stop:
+        state = state._replace(before_turn=state.spent.total)
+    return state._replace(stop=None)
+
+
+def _budget_warned(state: State, body: e.BudgetWarned, event: Event) -> State:
+    key = budgets.warning_key(body, state, event.time)
+    return state._replace(warned=(*(each for each in state.warned if each[0] != key[0]), key)[-64:])
 
 
 _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
@@ -184,7 +267,16 @@ _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
     e.TurnEnded: _turn_ended,
     e.Held: lambda state, body, _: state._replace(held=body.reason),
     e.Parked: lambda state, body, _: state._replace(parked=body.reason),
-    e.Resumed: _resumed,
+    e.Resumed: lambda state, *_: state._replace(held=None),
+    e.Switched: _switched,
+    e.MessagesDiscarded: _messages_discarded,
+    e.ApprovalRequested: _approval_requested,
+    e.ApprovalDecided: _approval_decided,
+    e.BudgetWarned: _budget_warned,
+    e.BudgetPaused: lambda state, body, _: state._replace(over_budget=body.reason),
+    e.ComputerTaken: lambda state, *_: state._replace(
+        computer=state.computer or Computer(), over_budget=None
+    ),
     e.Forked: _forked,
     e.ComputerCalled: lambda state, *_: state._replace(computer=state.computer or Computer()),
     **dict.fromkeys(get_args(e.ComputerOutcome), lambda state, *_: state),

@@ -6,7 +6,7 @@ themselves follows the events with a `Mailbox`.
 
 from collections import defaultdict, deque
 
-from perennial.core.events import Event, Forked, MessageReceived, MessagesAdmitted, Mode
+from perennial.core.events import Event, Forked, MessageReceived, MessagesAdmitted, MessagesDiscarded, Mode
 
 # A model call holds all of an agent's waiting messages in memory, so beyond this they are refused.
 MAX_WAITING_BYTES = 128 << 20
@@ -22,16 +22,15 @@ class Mailbox:
         self._waiting: defaultdict[Mode, deque[tuple[int, MessageReceived]]] = defaultdict(deque)
 
     def follow(self, event: Event) -> list[tuple[int, MessageReceived]]:
-        """The messages that `event` admits, oldest first, each with the `seq` at which it was received."""
+        """The messages that `event` admits or discards, oldest first, each with the `seq` at which it was received."""
         match event.body:
             case MessageReceived() as message:
                 self._waiting[message.mode].append((event.seq, message))
             case Forked():
                 self._waiting.clear()
-            case MessagesAdmitted(steer=steer, follow_up=follow_up, note=note):
-                taken = (
-                    self._take("steer", steer) + self._take("follow_up", follow_up) + self._take("note", note)
-                )
+            case MessagesAdmitted() | MessagesDiscarded() as counts:
+                taken = self._take("steer", counts.steer) + self._take("follow_up", counts.follow_up)
+                taken += self._take("note", counts.note)
                 return sorted(taken, key=lambda entry: entry[0])
         return []
 

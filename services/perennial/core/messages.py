@@ -3,13 +3,15 @@
 from pydantic import Field
 
 from perennial.core.events import (
+    ApprovalDecided,
     Blob,
     Forked,
+    Limit,
     Mode,
     ModelChanged,
     Outcome,
     Record,
-    Resumed,
+    Switch,
     TurnStatus,
     Usage,
 )
@@ -26,7 +28,7 @@ class InboxAttachment(Record):
 
 
 class InboxMessage(Record):
-    """What a producer says to an agent. `data` is JSON text."""
+    """What a producer says to an agent. `data` is JSON text. `hops` counts the agents that led up to it."""
 
     text: str
     id: str | None = Field(None, max_length=512)
@@ -38,6 +40,7 @@ class InboxMessage(Record):
     reply_to: str | None = Field(None, max_length=249)
     data: str | None = Field(None, max_length=MAX_DATA)
     attachments: tuple[InboxAttachment, ...] = Field((), max_length=20)
+    hops: int = Field(0, ge=0, le=1_000_000_000)
 
 
 class Reply(Record):
@@ -72,7 +75,7 @@ class Heartbeat(Record):
 
 
 class Command(Record):
-    body: Fork | StepOutcome | Heartbeat | ModelChanged | Resumed
+    body: Fork | StepOutcome | Heartbeat | ModelChanged | ApprovalDecided
 
 
 class WriterSchema(Record):
@@ -87,8 +90,16 @@ class Layout(Record):
     partitions: int
 
 
+class Declared(Record):
+    """A definition's own budgets, and its models with no known price, as the latest executor to start has them."""
+
+    definition: str
+    limits: tuple[Limit, ...] = ()
+    unpriced: tuple[str, ...] = ()
+
+
 class Control(Record):
-    body: WriterSchema | Layout
+    body: WriterSchema | Layout | Switch | Limit | Declared
 
 
 class Header(Record):

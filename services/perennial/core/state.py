@@ -6,13 +6,15 @@ Named tuples, because the executor makes a new state for every event and they ar
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from perennial.core.events import Failure, Recovery
+from perennial.core.events import Failure, Recovery, Verdict
+from perennial.core.prompt_size import PromptSize
+from perennial.core.spend import NOTHING, Spend, Tally
 
 # Raise this when State changes or a release adds an event type. A stored state of any other version
 # is folded again from its events.
 STATE_VERSION = 1
 
-Status = Literal["idle", "working", "retrying", "held", "parked"]
+Status = Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked"]
 
 
 class Step(NamedTuple):
@@ -25,6 +27,19 @@ class Step(NamedTuple):
     deadline: int = 0
 
 
+class Approval(NamedTuple):
+    """It is pending until it has a `verdict`. `arguments` are the person's own."""
+
+    id: str
+    why: str
+    time: int
+    deadline: int | None = None
+    verdict: Verdict | None = None
+    by: str = ""
+    reason: str = ""
+    arguments: str | None = None
+
+
 class Call(NamedTuple):
     """A tool call that has no result yet. It has a `step` once it has been started."""
 
@@ -33,6 +48,7 @@ class Call(NamedTuple):
     arguments: str
     step: Step | None = None
     recovery: Recovery = "report"
+    approval: Approval | None = None
 
 
 class Miss(NamedTuple):
@@ -53,6 +69,7 @@ class Asking(NamedTuple):
     misses: tuple[Miss, ...] = ()
     laps: int = 0
     failed_laps: int = 0
+    worst: tuple[int, int, float | None] | None = None  # The input, output and dollars that it has reserved.
 
 
 class Turn(NamedTuple):
@@ -61,6 +78,7 @@ class Turn(NamedTuple):
     asking: Asking | None = None
     calls: tuple[Call, ...] = ()
     answer: str | None = None
+    round: int = 0  # The `seq` of the answer that made the calls.
 
 
 class Queue(NamedTuple):
@@ -69,6 +87,17 @@ class Queue(NamedTuple):
     waiting: int = 0
     last_reply_to: int = 0
     size: int = 0  # Roughly their bytes.
+    # In a prompt: no more than this in all, and no more than that each.
+    tokens: int = 0
+    most_tokens: int = 0
+
+
+class Stop(NamedTuple):
+    """The pause or kill that the agent is under."""
+
+    kills: bool
+    scope: str
+    reason: str
 
 
 class Suspect(NamedTuple):
@@ -90,13 +119,19 @@ class Computer(NamedTuple):
     checked: bool = False  # Nothing says that `incarnation` is out of date.
     error: str = ""
     step: Step | None = None
+    in_use: bool = False  # By this turn, so its time is charged.
+    taken: bool = False  # This turn must suspend it before it ends.
+    suspended: bool = False
 
 
 class State(NamedTuple):
     agent: str
     seq: int = 0
     time: int = 0
+    spent: Tally = Tally()
+    prompt: PromptSize = PromptSize()
     forked_from: str | None = None
+    ancestors: tuple[str, ...] = ()
     definition: str | None = None
     digest: str | None = None
     model: str | None = None
@@ -111,9 +146,14 @@ class State(NamedTuple):
     held: str | None = None
     parked: str | None = None
     unreadable: str | None = None
-    tokens: int = 0
-    usd: float = 0.0
     computer: Computer | None = None
+    hops: int = 0  # Of the latest message.
+    heard: int = 0
+    stop: Stop | None = None
+    cancelled: str | None = None
+    before_turn: Spend = NOTHING
+    over_budget: str | None = None
+    warned: tuple[tuple[str, int], ...] = ()  # Limits, each with the window in which it last warned.
 
     @property
     def first_seq(self) -> int:
@@ -126,13 +166,45 @@ class State(NamedTuple):
         return bool(self.steer.waiting or self.follow_up.waiting)
 
     @property
+    def waiting(self) -> int:
+        return self.steer.waiting + self.follow_up.waiting + self.note.waiting
+
+    @property
     def waiting_size(self) -> int:
         return self.steer.size + self.follow_up.size + self.note.size
 
     @property
     def awake(self) -> bool:
         """Whether a new owner must look at this agent without being prompted by a message."""
-        return bool(self.turn or self.owes_replies or self.unreadable or (self.has_mail and not self.parked))
+        if self.turn or self.owes_replies or self.unreadable or (self.has_mail and not self.parked):
+            return True
+        return bool(self.computer) and (self.must_suspend or any(self.running()))
+
+    @property
+    def must_suspend(self) -> bool:
+        computer = self.computer
+        return bool(self.stop and self.stop.kills and computer and computer.id and not computer.suspended)
+
+    @property
+    def has_taken_computer(self) -> bool:
+        return bool(self.computer and self.computer.taken)
+
+    @property
+    def running_calls(self) -> int:
+        calls = self.turn.calls if self.turn else ()
+        return sum(1 for call in calls if call.step and call.step.running) if calls else 0
+
+    @property
+    def unapproved(self) -> list[Call]:
+        """The calls that wait for a person."""
+        calls = self.turn.calls if self.turn else ()
+        return [call for call in calls if call.approval and not call.approval.verdict]
+
+    @property
+    def approval_deadline(self) -> int | None:
+        if not (calls := self.unapproved):
+            return None
+        return min(filter(None, (call.approval and call.approval.deadline for call in calls)), default=None)
 
     def running(self) -> Iterator[Step]:
         """The attempts that have an intent and no outcome."""
@@ -140,6 +212,10 @@ class State(NamedTuple):
             yield self.replying
         if self.computer and self.computer.step and self.computer.step.running:
             yield self.computer.step
+        yield from self.working()
+
+    def working(self) -> Iterator[Step]:
+        """Those of them that are the model's or a tool's."""
         if self.turn:
             if self.turn.asking and self.turn.asking.step.running:
                 yield self.turn.asking.step
@@ -147,10 +223,16 @@ class State(NamedTuple):
 
     def status(self) -> tuple[Status, str]:
         """A word for what the agent is doing, and the reason if it is not getting on."""
+        if self.stop:
+            return "killed" if self.stop.kills else "paused", self.stop.reason
         if reason := self.unreadable or self.held:
             return "held", reason
         if self.parked:
             return "parked", self.parked
+        if self.over_budget:
+            return "paused", self.over_budget
+        if calls := [f"{call.name} ({call.approval.id})" for call in self.unapproved[:5] if call.approval]:
+            return "waiting", f"For approval of {', '.join(calls)}."
         if self.turn and (asking := self.turn.asking) and asking.misses and not asking.step.running:
             miss = next((miss for miss in asking.misses if miss.failure == "denied"), asking.misses[-1])
             return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"

@@ -19,7 +19,7 @@ Suspects = tuple[Suspect, ...]
 
 def accuse(state: State, interruption: StepInterrupted) -> Suspects:
     """Count an interruption that `state` already shows."""
-    if not state.turn:
+    if not state.turn or interruption.stopped:
         return state.suspects
     calls = state.turn.calls
     name = next((call.name for call in calls if call.step and call.step.id == interruption.step), MODEL)

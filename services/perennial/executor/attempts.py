@@ -12,22 +12,30 @@ from perennial.core.events import (
     Intent,
     ModelAnswered,
     ModelCalled,
+    ModelFailed,
     ReplyStarted,
     StepInterrupted,
     ToolStarted,
 )
+from perennial.core.rules import Rules
+from perennial.core.switches import aborts
 from perennial.executor.holds import Holds
+from perennial.executor.permits import Permit
 from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models, call_model
 from perennial.executor.steps.reply import Replies
 from perennial.executor.steps.tool import call_tool
 from perennial.executor.steps.work import Result, Work
+from perennial.executor.throttle import Throttle
 from perennial.history.live import Draft, Live
 from perennial.history.reader import History
 from perennial.store import Store
 
 log = logging.getLogger(__name__)
+
+# How long an aborted step gets to clean up.
+ABORT_SECONDS = 2
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +45,11 @@ class Attempt:
     intent: Intent
     work: Work
     on_end: Callable[["Attempt", Result], None]
+    permit: Permit | None = None
     task: asyncio.Task[None] | None = None
+    began: bool = False
     ended: bool = False
+    aborted: str | None = None  # Why a switch has ended it.
 
 
 @dataclass
@@ -53,11 +64,14 @@ class Attempts:
     replies: Replies
     isolation: Isolation | None
     computers: Computers
+    throttle: Throttle
     limit: int
 
     def __post_init__(self) -> None:
         self._open: set[Attempt] = set()
         self._room = asyncio.Event()
+        self._aborted: list[Attempt] = []
+        self._has_aborted = asyncio.Event()
 
     @property
     def full(self) -> bool:
@@ -72,8 +86,31 @@ class Attempts:
         self._open.add(attempt)
 
     def start(self, attempt: Attempt) -> None:
-        if not attempt.ended:
+        if not (attempt.ended or attempt.aborted):
             attempt.task = asyncio.create_task(self._run(attempt))
+
+    def obey(self, rules: Rules) -> None:
+        """Abort what a kill or a cancel covers. Their outcomes are left to `run`, so that streams close first."""
+        for attempt in self._open if rules.switches else ():
+            if type(attempt.intent) in (ModelCalled, ToolStarted) and not attempt.aborted:
+                attempt.aborted = aborts(attempt.work.state, rules)
+                if attempt.aborted:
+                    self._aborted.append(attempt)
+                    self._has_aborted.set()
+                    if attempt.task:
+                        attempt.task.cancel()
+
+    async def run(self) -> None:
+        while True:
+            await self._has_aborted.wait()
+            self._has_aborted.clear()
+            aborted, self._aborted = self._aborted, []
+            if tasks := [attempt.task for attempt in aborted if attempt.task]:
+                await asyncio.wait(tasks, timeout=ABORT_SECONDS)
+            for count, attempt in enumerate(aborted, 1):
+                self.interrupt(attempt, "")
+                if count % 100 == 0:
+                    await asyncio.sleep(0)
 
     def interrupt(self, attempt: Attempt, reason: str) -> None:
         if attempt.task:
@@ -90,11 +127,14 @@ class Attempts:
             await asyncio.wait(tasks, timeout=1)
 
     async def _run(self, attempt: Attempt) -> None:
-        intent, work = attempt.intent, attempt.work
+        intent, work, attempt.began = attempt.intent, attempt.work, True
         try:
             result = await self._perform(intent, work)
         except asyncio.CancelledError:
-            self._end(attempt, _interrupted(attempt, "It was cancelled."))  # Unless that was by us.
+            if not attempt.aborted:
+                self._end(attempt, _interrupted(attempt, "It was cancelled."))  # Unless that was by us.
+            elif type(intent) is ToolStarted and intent.on_computer:
+                await self.computers.end_command(work, intent)
             raise
         except Exception as error:
             # A fault of ours that this agent's data sets off. It counts towards parking this agent alone.
@@ -126,6 +166,8 @@ class Attempts:
         if not attempt.ended:
             attempt.ended = True
             self._open.discard(attempt)
+            if attempt.permit and attempt.permit.place:
+                self.throttle.leave(attempt.permit.place, *_load_of(attempt, result))
             attempt.on_end(attempt, result)
             if not self.full:
                 self._room.set()
@@ -133,5 +175,20 @@ class Attempts:
 
 def _interrupted(attempt: Attempt, reason: str, culprit: bool = False) -> Result:
     return StepInterrupted(
-        step=attempt.intent.step, attempt=attempt.intent.attempt, reason=reason, culprit=culprit
+        step=attempt.intent.step,
+        attempt=attempt.intent.attempt,
+        reason=attempt.aborted or reason,
+        culprit=culprit,
+        stopped=bool(attempt.aborted),
+        began=attempt.began,
     ), None
+
+
+def _load_of(attempt: Attempt, result: Result) -> tuple[int, int]:
+    """The tokens that a call took of its provider's limit, and how many milliseconds that wants us to hold off."""
+    outcome, usage = result
+    if type(outcome) is ModelFailed and outcome.failure == "rate_limited":
+        return 0, outcome.retry_after_ms or 1000
+    if usage:
+        return usage.input_tokens + usage.output_tokens, 0
+    return attempt.work.state.prompt.likely if attempt.began else 0, 0

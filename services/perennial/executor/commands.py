@@ -5,7 +5,8 @@ from functools import partial
 
 from confluent_kafka import Message
 
-from perennial.core.events import Event, ModelChanged, Resumed, StepInterrupted
+from perennial.core.calls import parse_arguments
+from perennial.core.events import ApprovalDecided, Event, ModelChanged, StepInterrupted
 from perennial.core.ids import check_agent, split
 from perennial.core.messages import Command, Fork, Heartbeat, StepOutcome
 from perennial.core.state import Step
@@ -67,12 +68,17 @@ class Commands:
         agent = check_agent((record.key() or b"").decode())
         if self._kafka.topics.partition_of(agent) != self._term.partition:
             raise ValueError(f"The command is not on the partition of {agent}.")
+        if isinstance(command.body, ApprovalDecided) and command.body.arguments is not None:
+            parse_arguments(command.body.arguments)
         if isinstance(command.body, Fork) and not split(command.body.parent)[1]:
             raise ValueError("A fork's parent must be an event ID.")
         return agent
 
     def _obey(
-        self, resident: Resident, command: Fork | StepOutcome | ModelChanged | Resumed, read: Positions
+        self,
+        resident: Resident,
+        command: Fork | StepOutcome | ModelChanged | ApprovalDecided,
+        read: Positions,
     ) -> None:
         term, state = self._term, resident.state
         match command:
@@ -91,8 +97,10 @@ class Commands:
                     term.record(resident, outcome, command.usage, read)
             case ModelChanged() if state.seq:
                 term.record(resident, command, read=read)
-            case Resumed() if state.parked:
-                term.record(resident, command, read=read)
+            case ApprovalDecided(request=request) if not state.unreadable:
+                # The first verdict wins.
+                if any(call.approval and call.approval.id == request for call in state.unapproved):
+                    term.record(resident, command, read=read)
         term.rouse(resident)
 
     async def _stop_waiting_for_the_dead(self) -> None:

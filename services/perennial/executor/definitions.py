@@ -1,15 +1,19 @@
 """The definitions that this process has loaded, and which of them an agent gets."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from perennial.authoring.agent import Agent
 from perennial.authoring.model import Model
 from perennial.core.decide import Missing
 from perennial.core.definition import Definition
+from perennial.core.errors import PerennialError
 from perennial.core.ids import name_of, tenant_of
+from perennial.core.messages import Declared
 from perennial.core.state import State
+from perennial.core.worst_case import how_to_price
+from perennial.models.prices import Price
 
 
 class Deployed(NamedTuple):
@@ -30,6 +34,16 @@ class Definitions:
         self._catalog = catalog
         self._default = default or (name_of(next(iter(self.agents))) if len(self.agents) == 1 else None)
         self._deploy = lru_cache(maxsize=1000)(self._deploy_uncached)
+        for agent in self.agents.values():
+            if any(limit.meter == "usd" for limit in agent.limits) and (unpriced := self._unpriced(agent)):
+                raise PerennialError(f"The definition {agent.name} is refused. {how_to_price(unpriced[0])}")
+
+    def declarations(self) -> list[Declared]:
+        """The first call can take a second, to load the list of prices."""
+        return [
+            Declared(definition=agent.name, limits=agent.limits, unpriced=self._unpriced(agent))
+            for agent in self.agents.values()
+        ]
 
     def resolve(self, state: State) -> Deployed | Missing:
         """A tenant's own definition comes before the shared one of the same name, until one has been recorded."""
@@ -49,6 +63,10 @@ class Definitions:
             "No message has named a definition, and there is no default. Send one with `definition`."
         )
 
+    def _unpriced(self, agent: Agent) -> tuple[str, ...]:
+        definition = self._deploy(agent, None).definition
+        return tuple(profile.name for profile in definition.profiles if not definition.rates(profile.name))
+
     def _find(self, agent_id: str, name: str | None) -> Agent | None:
         return self.agents.get(f"{tenant_of(agent_id)}/{name}") or self.agents.get(name or "")
 
@@ -63,8 +81,14 @@ class Definitions:
             models = {first.name: first} | {model.name: model for model in own[1:]}
         policies = {name: tool.policy for name, tool in agent.tools.items()}
         profiles = tuple(model.profile for model in models.values())
-        return Deployed(
-            Definition(agent.recorded, policies, profiles, agent.model_attempts, bool(agent.computer)),
-            agent,
-            models,
+        rates = cache(lambda name: Price.of(models[name]).highest())
+        definition = Definition(
+            agent.recorded,
+            policies,
+            profiles,
+            agent.model_attempts,
+            bool(agent.computer),
+            agent.limits,
+            rates,
         )
+        return Deployed(definition, agent, models)

@@ -1,8 +1,10 @@
 """The executor process: its connections, its place in the group, and its partitions."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from perennial.core.errors import PerennialError, Unavailable
@@ -13,21 +15,27 @@ from perennial.executor.definitions import Definitions
 from perennial.executor.drainer import Drainer
 from perennial.executor.holds import Holds
 from perennial.executor.partition import Partition
+from perennial.executor.reservations import Reservations
 from perennial.executor.services import Services
 from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models
 from perennial.executor.steps.reply import Replies
+from perennial.executor.throttle import Throttle
 from perennial.history.live import Live
 from perennial.history.projection import check_redis, connect
 from perennial.history.reader import History
+from perennial.ledger.balances import Balances
+from perennial.log.control import Controls, publish
 from perennial.log.kafka import Kafka
 from perennial.log.membership import Membership
 from perennial.log.topics import resized
 from perennial.log.writer import Journal
 from perennial.settings import Settings
 from perennial.store import Store
-from perennial.tasks import first_of, in_thread, together
+from perennial.tasks import first_of, in_thread, patiently, together
+
+log = logging.getLogger(__name__)
 
 LAYOUT_CHECK_SECONDS = 5
 
@@ -60,8 +68,20 @@ class Executor:
             live, holds = Live(redis, history.namespace), Holds(models)
             replies, isolation = Replies(kafka, settings.reply_topics), Isolation(files) if files else None
             stack.push_async_callback((computers := Computers(kafka.topics.identity)).close)
+            controls = await stack.enter_async_context(Controls.open(settings, kafka))
+            reservations = Reservations(Balances(redis, history.namespace, kafka.topics.partitions))
+            throttle = Throttle(redis, history.namespace)
             attempts = Attempts(
-                models, store, history, live, holds, replies, isolation, computers, settings.max_steps
+                models,
+                store,
+                history,
+                live,
+                holds,
+                replies,
+                isolation,
+                computers,
+                throttle,
+                settings.max_steps,
             )
             stack.push_async_callback(attempts.close)
             drainer = Drainer(kafka, attempts, settings.drain_seconds)
@@ -77,6 +97,9 @@ class Executor:
                 holds,
                 replies,
                 drainer,
+                controls,
+                reservations,
+                throttle,
             )
             yield cls(services, live)
 
@@ -92,8 +115,13 @@ class Executor:
     async def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """`on_ready` is called once it has joined the group, and serves whatever that gave it."""
         services = self._services
-        background = services.journal.run(), services.drainer.run(), services.holds.run(), self._live.run()
-        await first_of(self._serve(on_ready), *background)
+        parts = services.journal, services.drainer, services.holds, services.reservations, services.throttle
+        controls = services.controls
+        await first_of(
+            self._serve(on_ready),
+            controls.follow(lambda: services.attempts.obey(controls.rules)),
+            *(part.run() for part in (*parts, services.attempts, self._live)),
+        )
         if self._failure:
             raise self._failure
 
@@ -103,7 +131,8 @@ class Executor:
             services.settings, services.kafka.topics.inbox, self._assigned, self._revoked
         )
         try:
-            await first_of(self._stopping.wait(), together([self._announce(on_ready), self._watch_layout()]))
+            duties = self._announce(on_ready), self._watch_layout(), self._declare()
+            await first_of(self._stopping.wait(), together(duties))
         finally:
             self._stopping.set()
             await self._revoked(list(self._partitions))
@@ -140,6 +169,16 @@ class Executor:
         while len(self.partitions) < len(self._partitions):
             await asyncio.sleep(0.02)
         on_ready()
+
+    async def _declare(self) -> None:
+        """So that `perennial budget` can show the definitions' own budgets, and refuse one that cannot work."""
+        services = self._services
+        for declared in await in_thread(services.definitions.declarations):
+            if declared not in services.controls.rules.declared.values():
+                try:
+                    await patiently(partial(publish, services.kafka, declared))
+                except PerennialError as error:
+                    log.warning("The budgets of %s are kept, but not listed. %s", declared.definition, error)
 
     async def _watch_layout(self) -> None:
         kafka = self._services.kafka

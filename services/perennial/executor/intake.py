@@ -26,7 +26,15 @@ from perennial.executor.dead_letters import dead_letter
 from perennial.executor.term import Term
 from perennial.log.codec import Undecodable, is_framed
 from perennial.log.cursor import INBOX, Positions
-from perennial.log.inbox import ORIGIN, Origin, check_message, headers_of, read_fields, return_address
+from perennial.log.inbox import (
+    ORIGIN,
+    Origin,
+    check_message,
+    headers_of,
+    read_fields,
+    return_address,
+    traceparent_of,
+)
 from perennial.log.schemas import SINGLE_OBJECT
 from perennial.log.sender import Refused
 from perennial.log.tail import Feed
@@ -101,6 +109,8 @@ class Intake:
             if letter.body and not has_seen(
                 (resident := term.residents[letter.agent]).state.seen, letter.body.id
             ):
+                if resident.state.stop or resident.state.parked:
+                    term.obey(resident)  # Or a resume that came first would discard this message too.
                 term.record(resident, letter.body, read=unwritten)
                 roused[letter.agent], unwritten = resident, {}
         if unwritten:
@@ -149,6 +159,8 @@ class Intake:
             definition=message.definition,
             reply_to=message.reply_to,
             data=message.data,
+            hops=message.hops,
+            traceparent=traceparent_of(letter.record),
         )
         if message.attachments or not fits(message.text, INLINE_MESSAGE_BYTES):
             return self._upload(letter, message, body)

@@ -9,8 +9,10 @@ from contextlib import suppress
 from perennial.executor.commands import Commands
 from perennial.executor.intake import Intake
 from perennial.executor.services import Services
+from perennial.executor.spreading import spread_rules
 from perennial.executor.term import Term
 from perennial.history.projector import Projector
+from perennial.ledger.balances import GENERATION
 from perennial.log.cursor import INBOX
 from perennial.log.membership import Membership
 from perennial.log.writer import Replaced
@@ -77,7 +79,12 @@ class Partition:
             self.serving = True
             log.debug("Serving partition %d at epoch %d.", self._number, term.writer.epoch)
             await first_of(
-                Intake(term).run(), Commands(term).run(), term.keep_waking(), self._keep_house(term)
+                Intake(term).run(),
+                Commands(term).run(),
+                spread_rules(term),
+                term.keep_waking(),
+                self._keep_house(term),
+                self._acknowledge_balances(term),
             )
 
         await first_of(self._revoked.wait(), serve())
@@ -87,6 +94,13 @@ class Partition:
                 self._membership.report(self._number, term.writer.cursor.positions.get(INBOX, 0))
                 # This only spares the next owner some reading.
                 await asyncio.wait_for(term.projector.level(), 0.2)
+
+    async def _acknowledge_balances(self, term: Term) -> None:
+        """Shared budgets open only once every owner has said that it uses no ticket of a lost generation."""
+        known = term.writer.cursor.positions.get(GENERATION, 0)
+        while True:
+            known = await self._services.reservations.generation_after(known)
+            term.writer.append(None, None, None, {GENERATION: known})
 
     async def _keep_house(self, term: Term) -> None:
         reported = None

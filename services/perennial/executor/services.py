@@ -6,9 +6,12 @@ from perennial.executor.attempts import Attempts
 from perennial.executor.definitions import Definitions
 from perennial.executor.drainer import Drainer
 from perennial.executor.holds import Holds
+from perennial.executor.reservations import Reservations
 from perennial.executor.steps.reply import Replies
+from perennial.executor.throttle import Throttle
 from perennial.history.reader import History
 from perennial.log.codec import Encoder
+from perennial.log.control import Controls
 from perennial.log.kafka import Kafka
 from perennial.log.writer import Journal
 from perennial.settings import Settings
@@ -28,3 +31,6 @@ class Services:
     holds: Holds
     replies: Replies
     drainer: Drainer
+    controls: Controls
+    reservations: Reservations
+    throttle: Throttle

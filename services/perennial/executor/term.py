@@ -8,17 +8,32 @@ Appending does not wait for Kafka, so an outcome and the next intent commit toge
 import asyncio
 import logging
 import time
+from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
 from perennial import crashpoints
 from perennial.core import retries
+from perennial.core.budgets import Reserve
 from perennial.core.decide import Missing, Wait, decide
-from perennial.core.events import Body, Event, Intent, StepHandedOver, StepInterrupted, Usage
+from perennial.core.events import (
+    Body,
+    Event,
+    Intent,
+    ModelCalled,
+    Outcome,
+    StepHandedOver,
+    StepInterrupted,
+    Usage,
+)
 from perennial.core.fold import fold, next_event
+from perennial.core.spend import NOTHING, Spend, cost_of
 from perennial.core.state import State
+from perennial.core.switches import obey
 from perennial.executor.attempts import Attempt
 from perennial.executor.definitions import Deployed
+from perennial.executor.permits import Permit, Permits
+from perennial.executor.reservations import Claim
 from perennial.executor.residents import Resident, Residents
 from perennial.executor.services import Services
 from perennial.executor.steps.work import Result, Work
@@ -43,6 +58,7 @@ class _Appended(NamedTuple):
     state: State
     record: bytes
     attempt: Attempt | None
+    settles: tuple[Claim, Spend] | None
 
 
 class Term:
@@ -50,6 +66,9 @@ class Term:
         self.services, self.partition, self.projector = services, partition, projector
         self.writer: Writer[_Appended] = Writer(services.journal, partition, cursor, self._committed)
         self.residents = Residents(services.history, projector, partition)
+        self.permits = Permits(
+            services.reservations, services.throttle, partition, self.writer.epoch, self.wake
+        )
         self.handed_over: set[str] = set()  # Agents with a step that some drainer is finishing.
         self._queued: dict[str, None] = {}  # Agents to look at, in order, as there is room.
         self._has_queued = asyncio.Event()
@@ -67,22 +86,27 @@ class Term:
         event: Event,
         read: Positions | None = None,
         deployed: Deployed | None = None,
+        permit: Permit | None = None,
     ) -> None:
-        """`read` says how far the inbox or the commands have been taken in, once this event is committed."""
+        """Once it is committed: `read` is how far the inbox or the commands are taken in, and `permit` is settled.
+
+        For an intent, `permit` is the one that it runs under.
+        """
         record = self.services.encode(event)
         if len(record) > MAX_RECORD_BYTES:  # Kafka would refuse it, and cost every agent here its owner.
             raise TooLarge(f"It takes {len(record):,} bytes, and an event can have {MAX_RECORD_BYTES:,}.")
         state = resident.state = fold(resident.state, event)
         resident.transcript.add(event, len(record))
         resident.uncommitted += 1
-        attempt = None
+        attempt = settles = None
         if isinstance(event.body, Intent):
-            attempt = Attempt(
-                event.body, Work(state, deployed, resident.transcript, self.writer.epoch), self._ended
-            )
-            resident.attempts.append(attempt)
+            work = Work(state, deployed, resident.transcript, self.writer.epoch)
+            resident.attempts.append(attempt := Attempt(event.body, work, self._ended, permit))
             self.services.attempts.open(attempt)
-        self.writer.append(event.agent.encode(), record, _Appended(resident, state, record, attempt), read)
+        elif permit and permit.claim and isinstance(event.body, Outcome):
+            settles = permit.claim, cost_of(event) or NOTHING
+        note = _Appended(resident, state, record, attempt, settles)
+        self.writer.append(event.agent.encode(), record, note, read)
         crashpoints.reach("appended", event.type, self.writer.flush)
 
     def advance(self, resident: Resident) -> None:
@@ -94,11 +118,23 @@ class Term:
         definition, code = (
             (deployed, None) if isinstance(deployed, Missing) else (deployed.definition, deployed)
         )
-        now = now_ms()
-        while type(move := decide(resident.state, definition, now)) is not Wait:
-            self.append(resident, next_event(resident.state, move, now), deployed=code)  # type: ignore[arg-type]
+        now, rules = now_ms(), self.services.controls.rules
+        while True:
+            move, permit = decide(state := resident.state, definition, now, rules), None
+            if code and (type(move) is Reserve or type(move) is ModelCalled):
+                move, permit = self.permits.clear(move, state, code)
+            elif type(move) is Wait:
+                self.permits.withdraw(state.agent)
+            if type(move) is Wait:
+                break
+            self.append(resident, next_event(state, move, now), deployed=code, permit=permit)  # type: ignore[arg-type]
         if move.until:
-            self._sleep(resident.state, code, (move.until - now) / 1000)
+            self._sleep(state, code, (move.until - now) / 1000)
+
+    def obey(self, resident: Resident) -> None:
+        """Record the switches that the agent has not heard yet, and start nothing."""
+        while not resident.state.unreadable and (order := obey(resident.state, self.services.controls.rules)):
+            self.record(resident, order)
 
     def rouse(self, resident: Resident) -> None:
         """Advance an agent that was not at work, now or when there is room."""
@@ -132,6 +168,14 @@ class Term:
         while len(self._queued) > MAX_QUEUED:
             await asyncio.sleep(0.02)
 
+    async def woken(self, agents: Collection[str]) -> None:
+        """Wake them, and wait until they have made their moves."""
+        for agent in agents:
+            self.wake(agent)
+        for agent in agents:
+            while agent in self._queued:
+                await asyncio.sleep(0.02)
+
     async def hand_over(self) -> None:
         """Record which attempts this process will finish, so that the next owner waits for them."""
         self._ending, drainer = True, self.services.drainer
@@ -152,6 +196,7 @@ class Term:
         """Attempts that have started go on. If this process gets the partition back, they still count."""
         self._ending = True
         self.writer.close()
+        self.permits.close()
         self.services.holds.forget(self.wake)
         for alarm in self._alarms.values():
             alarm.cancel()
@@ -165,12 +210,14 @@ class Term:
 
     def _committed(self, appended: list[_Appended]) -> None:
         cursor, now = self.writer.cursor, time.monotonic()
-        for resident, state, record, attempt in appended:
+        for resident, state, record, attempt, settles in appended:
             self.projector.add(state, record)
             resident.uncommitted -= 1
             resident.offset, resident.used = cursor.offset, now
             if attempt:
                 self.services.attempts.start(attempt)
+            elif settles:  # No sooner: an outcome that is lost is charged at the worst case.
+                self.services.reservations.settle(*settles)
         self.projector.reach(cursor)
 
     def _ended(self, attempt: Attempt, result: Result) -> None:
@@ -184,7 +231,9 @@ class Term:
         resident, intent = self.residents[attempt.work.state.agent], attempt.intent
         resident.attempts.remove(attempt)
         try:
-            self.record(resident, *result)
+            self.append(
+                resident, next_event(resident.state, result[0], now_ms(), result[1]), permit=attempt.permit
+            )
         except TooLarge as error:
             reason = f"Its outcome is too large. {error}"
             self.record(

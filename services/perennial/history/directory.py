@@ -1,5 +1,6 @@
 """How an agent is stored: its folded state, and its entry in the partition's directory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ def load_state(stored: bytes) -> State | None:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """An agent at a glance. `reason` says why it is held, retrying or parked. `time` is that of its last event."""
+    """An agent at a glance. `reason` says why it is not getting on. `time` is that of its last event."""
 
     id: str
     definition: str | None
@@ -37,10 +38,12 @@ class Summary:
     tokens: int
     usd: float
     forked_from: str | None
+    ancestors: Sequence[str]
+    approvals: int  # That it waits for.
+    computer: str | None
 
     @classmethod
     def of(cls, state: State) -> "Summary":
-        waiting = state.steer.waiting + state.follow_up.waiting + state.note.waiting
         status, reason = state.status()
         return cls(
             id=state.agent,
@@ -49,10 +52,13 @@ class Summary:
             reason=reason,
             seq=state.seq,
             time=state.time,
-            waiting=waiting,
-            tokens=state.tokens,
-            usd=state.usd,
+            waiting=state.waiting,
+            tokens=state.spent.total.tokens,
+            usd=state.spent.total.usd,
             forked_from=state.forked_from,
+            ancestors=list(state.ancestors),
+            approvals=len(state.unapproved),
+            computer=state.computer.id if state.computer else None,
         )
 
 

@@ -15,6 +15,9 @@ from perennial.core.text import shorten
 from perennial.log.registry import CONFLUENT, Registry
 from perennial.log.schemas import FOLDERS, SINGLE_OBJECT, R, Schema, from_datum, versions
 
+# What still counts of an event whose body is not understood.
+_ENVELOPE = ("seq", "time", "usage", "steps", "worked_ms", "computer_ms")
+
 Encoder = Callable[[Record], bytes]
 
 
@@ -50,9 +53,8 @@ class Codec:
             body = Unreadable(
                 reason=f"A newer release wrote event {seq}, so this agent waits for one. {error}"
             )
-            return Event(
-                agent=agent, seq=datum.get("seq", seq), type=body.type, time=datum.get("time", 0), body=body
-            )
+            known = {name: datum[name] for name in _ENVELOPE if name in datum}
+            return Event(**{"seq": seq, "time": 0} | known, agent=agent, type=body.type, body=body)
 
     async def datum(self, raw: bytes) -> dict[str, Any]:
         if not is_framed(raw):

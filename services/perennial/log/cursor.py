@@ -9,9 +9,9 @@ from typing import Any
 
 from confluent_kafka import Message
 
-# How far the inbox and the commands topic have been taken in: the next offset to read from each.
+# How far the inbox, the commands and the control topic have been taken in: the next offset to read from each.
 Positions = dict[str, int]
-INBOX, COMMANDS = "inbox", "commands"
+INBOX, COMMANDS, CONTROL = "inbox", "commands", "control"
 
 
 def stamp(epoch: int, n: int, positions: Positions | None = None) -> list[tuple[str, Any]]:

@@ -18,6 +18,7 @@ from perennial.log.config import MAX_MESSAGE_BYTES
 MAX_NESTING = 64
 _ENOUGH_TO_REFUSE = 21  # Attachments. Looking at millions would only delay the refusal.
 ORIGIN = "perennial.origin"
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class Origin(NamedTuple):
@@ -45,6 +46,14 @@ def headers_of(record: Message) -> list[tuple[str, bytes | None]]:
         return list(record.headers() or ())  # type: ignore[arg-type]
     except (UnicodeDecodeError, SystemError):  # A name that is not UTF-8.
         return []
+
+
+def traceparent_of(record: Message) -> str | None:
+    """The W3C trace context that the producer sent, if it is well formed."""
+    for name, value in headers_of(record):
+        if name.lower() == "traceparent" and (found := _TRACEPARENT.match(value or b"")):
+            return found[0].decode()
+    return None
 
 
 def origin_of(record: Message, deployment: str | None = None) -> tuple[int, int] | None:

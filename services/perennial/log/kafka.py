@@ -73,7 +73,7 @@ class Kafka:
             batches = feed.until(end)
             try:
                 while records := await asyncio.wait_for(anext(batches, None), SILENCE_SECONDS):
-                    yield records
+                    yield [record for record in records if (record.offset() or 0) < end]
             except TimeoutError:
                 raise Unavailable(f"Kafka stopped answering while we read {topic}.") from None
 
@@ -99,8 +99,8 @@ class Kafka:
             self.topics.control, key.encode(), first.header + first.write(Control(body=entry)), 0
         )
 
-    async def _read_control(self) -> list[WriterSchema | Layout]:
-        entries = []
+    async def _read_control(self) -> list[Record]:
+        entries: list[Record] = []
         async with self._reading_control:
             async for records in self.read(self.topics.control, 0, 0, await self.end(self.topics.control, 0)):
                 for record in records:

@@ -147,10 +147,10 @@ class Feed:
         return taken
 
     async def until(self, end: int) -> AsyncIterator[list[Message]]:
-        """All the records before offset `end`, in batches."""
+        """All the records before offset `end`, in batches. The last may go beyond it."""
         while (self._records[0].offset() or 0 if self._records else self._fetched) < end:
             if self._records:
-                yield [record for record in await self.take(2000) if (record.offset() or 0) < end]
+                yield await self.take(2000)
             else:
                 await self._arrival()
 

@@ -90,9 +90,7 @@ class Providers:
 
         if model not in self._routes:
             endpoint = Endpoint(model)
-            self._routes[model] = _Route(
-                endpoint, Client(model, endpoint, pool), Price.of(model, endpoint.url)
-            )
+            self._routes[model] = _Route(endpoint, Client(model, endpoint, pool), Price.of(model))
         return self._routes[model]
 
 

@@ -1,8 +1,10 @@
 """One agent, run in memory by the same `fold`, `decide`, `render` and steps that the executor uses."""
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any, Self
 from uuid import uuid4
@@ -10,6 +12,7 @@ from uuid import uuid4
 from perennial.authoring.agent import Agent
 from perennial.core import events as e
 from perennial.core import ids
+from perennial.core.budgets import Reserve
 from perennial.core.decide import Missing, Wait, decide
 from perennial.core.errors import NoAnswer, PerennialError
 from perennial.core.fold import fold, fork_of, next_event
@@ -60,6 +63,22 @@ class Harness:
         """Send a message, run until the agent is idle, and return its last answer. Raises NoAnswer if none."""
         start = len(self.events)
         self.send(text, **message)
+        return await self._answer(start)
+
+    async def approve(self, arguments: dict[str, Any] | None = None) -> str:
+        """Let the first waiting call run, perhaps with other arguments, and go on as `ask` does."""
+        return await self._decide("approved", arguments=None if arguments is None else json.dumps(arguments))
+
+    async def reject(self, why: str = "") -> str:
+        return await self._decide("rejected", reason=why)
+
+    async def _decide(self, verdict: e.Verdict, **details: Any) -> str:
+        if not (waiting := [call.approval.id for call in self._state.unapproved if call.approval]):
+            raise PerennialError(f"{self.id} is waiting for no approval.")
+        self._record(e.ApprovalDecided(request=waiting[0], verdict=verdict, **details))
+        return await self._answer(len(self.events))
+
+    async def _answer(self, start: int) -> str:
         await self._run(start + MAX_EVENTS_PER_ASK)
         endings = [event.body for event in self.events[start:] if isinstance(event.body, e.TurnEnded)]
         if not endings:
@@ -88,7 +107,11 @@ class Harness:
             while len(self.events) < limit:
                 deployed = self._definitions.resolve(self._state)
                 assert not isinstance(deployed, Missing)
-                if not isinstance(move := decide(self._state, deployed.definition, self._now), Wait):
+                # Alone, it has all its budgets to itself.
+                own = tuple(each.model_copy(update={"scope": "agent"}) for each in deployed.definition.limits)
+                move = decide(self._state, replace(deployed.definition, limits=own), self._now)
+                assert not isinstance(move, Reserve)
+                if not isinstance(move, Wait):
                     self._record(move)
                     if isinstance(move, e.ModelCalled | e.ToolStarted | e.ComputerCalled):
                         running.add(
@@ -102,6 +125,8 @@ class Harness:
                         (task.result() for task in done), key=lambda result: ids.split(result[0].step)
                     ):
                         self._record(*result)
+                elif self._state.status()[0] in ("paused", "waiting"):
+                    return
                 elif move.until and (self._state.status()[0] != "held" or not waited):
                     self._now, waited = move.until, True
                 else:

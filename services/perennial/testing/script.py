@@ -12,6 +12,7 @@ from perennial.core.events import ModelAnswered, ModelCalled, ModelFailed, ToolC
 from perennial.core.text import clean, shorten
 from perennial.models.answer import within_limits
 from perennial.models.failures import CallFailed, refusal
+from perennial.models.prices import Price
 from perennial.testing.prompt import Prompt
 
 __all__ = ["Answer", "Fail", "Prompt", "ScriptedModel", "call"]
@@ -103,7 +104,11 @@ class ScriptedModel:
             return failed.event(intent), None
         if text:
             on_text(text)
-        return answer, said.usage(request)
+        usage = said.usage(request)
+        if intent.reserved and intent.reserved.usd is not None:  # So that a dollar budget can be tested.
+            usd = Price.of(model).usd(usage.input_tokens, 0, usage.output_tokens)
+            usage = usage.model_copy(update={"usd": usd})
+        return answer, usage
 
     def key_stamp(self, model: Model) -> object:
         """A script has no key, so this never changes."""

@@ -14,6 +14,7 @@ from perennial.core.events import (
     Forked,
     MessageReceived,
     MessagesAdmitted,
+    MessagesDiscarded,
     ModelAnswered,
     ModelCalled,
     ModelFailed,
@@ -26,7 +27,7 @@ from perennial.core.mailbox import Mailbox, size_of
 from perennial.core.prompt.computer import computer_note
 from perennial.core.prompt.draft import Draft
 from perennial.core.prompt.entries import Answer, Author, Content, Entry
-from perennial.core.prompt.messages import CARRY_ON, message_content
+from perennial.core.prompt.messages import CARRY_ON, cancellation, message_content
 from perennial.core.prompt.refused_images import without_doubtful_images
 from perennial.core.prompt.rounds import Round, result_content
 
@@ -84,6 +85,9 @@ class Conversation:
             self._count_waiting(-size_of(message))
             self._entries.append(self._keep(message_content(seq, message), message.full))
 
+    def _discarded(self, event: Event, _: MessagesDiscarded) -> None:
+        self._count_waiting(-sum(size_of(message) for _, message in self._mailbox.follow(event)))
+
     def _called(self, event: Event, intent: ModelCalled) -> None:
         self._settle()
         author = intent.profile.name, intent.profile.model, intent.profile.api
@@ -103,7 +107,7 @@ class Conversation:
 
     def _started(self, event: Event, start: ToolStarted) -> None:
         if self._round:
-            self._round.start(start.call)
+            self._round.start(start.call, start.edited)
 
     def _finished(self, event: Event, result: ToolFinished) -> None:
         if self._round and result.call in self._round.outstanding:
@@ -114,8 +118,10 @@ class Conversation:
     def _failed(self, event: Event, failed: ModelFailed) -> None:
         self._refused |= failed.failure == "rejected"
 
-    def _ended(self, event: Event, _: TurnEnded) -> None:
+    def _ended(self, event: Event, ending: TurnEnded) -> None:
         self._close_round()
+        if ending.status == "cancelled":
+            self._entries.append(self._keep(cancellation(ending.text), None))
         if self._refused:
             self._entries = [
                 without_doubtful_images(e, at < self._accepted) for at, e in enumerate(self._entries)
@@ -181,6 +187,7 @@ _RULES: dict[type, Callable[[Conversation, Event, Any], None]] = {
     DefinitionChanged: Conversation._defined,
     MessageReceived: Conversation._received,
     MessagesAdmitted: Conversation._admitted,
+    MessagesDiscarded: Conversation._discarded,
     ModelCalled: Conversation._called,
     ModelAnswered: Conversation._answered,
     ModelFailed: Conversation._failed,

@@ -14,6 +14,8 @@ class Dialect(NamedTuple):
     wants_reasoning: bool
     # OpenAI's models that do not reason refuse a request for encrypted reasoning.
     never_reasons: bool
+    # OpenAI's models that do refuse `max_tokens`, and many other servers know only that.
+    is_openai: bool
 
 
 @lru_cache(maxsize=256)
@@ -24,4 +26,5 @@ def dialect(model: str) -> Dialect:
         signs_calls="gemini" in name,
         wants_reasoning=name.startswith("deepseek-"),
         never_reasons=bool(re.match(r"gpt-[34]|chatgpt-|gpt-5-chat", name)),
+        is_openai=bool(re.match(r"gpt-\d|chatgpt-|codex-|o\d", name)),
     )

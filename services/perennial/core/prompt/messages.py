@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from perennial.core.events import MessageReceived
 from perennial.core.prompt.attachments import attach
-from perennial.core.prompt.encoding import quote
+from perennial.core.prompt.encoding import escape, quote
 from perennial.core.prompt.entries import Content
 from perennial.core.prompt.long_bodies import read_on
 
@@ -25,6 +25,10 @@ def message_content(seq: int, message: MessageReceived) -> Content:
     if message.data:
         lines.append(f"[data] {message.data}")
     return attach("\n".join(lines), message.attachments)
+
+
+def cancellation(reason: str) -> Content:
+    return Content(escape(f"[that turn was ended: do not go on with it unless you are asked to]\n{reason}"))
 
 
 def _time(milliseconds: int) -> str:

@@ -1,6 +1,7 @@
 """Every call is well formed and has a result, whatever the model wrote and wherever the trajectory is cut."""
 
 import re
+from collections.abc import Mapping
 
 from perennial.core.events import ModelAnswered, ToolFinished, ToolStatus
 from perennial.core.prompt.attachments import attach
@@ -18,27 +19,34 @@ _STATUS: dict[ToolStatus, str] = {
     "skipped": "[skipped]",
     "rolled_back": "[the computer was rolled back]",
 }
+_NO_EDITS: Mapping[int, str] = {}
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class Round:
     """An answer whose calls are still getting their results."""
 
-    __slots__ = ("_answer", "_author", "_first", "_results", "outstanding")
+    __slots__ = ("_answer", "_author", "_edits", "_first", "_results", "outstanding")
 
     def __init__(self, answer: ModelAnswered, author: Author | None, earlier_calls: int) -> None:
         self._answer = answer
         self._author = author
         self._first = earlier_calls + 1
         self._results = [_NEVER_RAN] * len(answer.calls)
+        self._edits: Mapping[int, str] = _NO_EDITS
         self.outstanding = set(range(len(answer.calls)))
 
-    def start(self, call: int) -> None:
+    def start(self, call: int, edited: str | None) -> None:
         if call in self.outstanding:
             self._results[call] = _NO_OUTCOME
+            if edited is not None:
+                self._edits = {**self._edits, call: edited}
 
     def finish(self, call: int, result: Content) -> None:
         self.outstanding.remove(call)
+        if call in self._edits:  # The call stays as the model wrote it, and its result says what really ran.
+            note = f"[a person changed the arguments to {self._edits[call]}]\n"
+            result = result._replace(text=escape(note) + result.text)
         self._results[call] = result
 
     def entry(self) -> Answer:

@@ -1,7 +1,7 @@
-"""Reaching agents' computers, and the steps that attach and checkpoint them."""
+"""Reaching agents' computers, and the steps that attach, checkpoint and suspend them."""
 
 import re
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from hashlib import sha256
 
 import sandboxd
@@ -37,12 +37,21 @@ class Computers:
     async def perform(self, work: Work, intent: e.ComputerCalled) -> Result:
         step, attempt = intent.step, intent.attempt
         try:
+            if intent.action == "suspend":
+                return e.ComputerSuspended(
+                    step=step, attempt=attempt, problem=await self._suspend(work)
+                ), None
             if intent.action == "checkpoint":
                 try:
                     made = await (await self.of(work)).checkpoint()
+                    known = work.state.computer and work.state.computer.checkpoint
                     why = made.disk_only and clean(made.disk_only)
                     return e.ComputerCheckpointed(
-                        step=step, attempt=attempt, checkpoint=made.id, disk_only=why
+                        step=step,
+                        attempt=attempt,
+                        checkpoint=made.id,
+                        disk_only=why,
+                        stored_bytes=made.stored_bytes if made.id != known else 0,
                     ), None
                 except (sandboxd.RolledBack, sandboxd.NotFound):
                     pass
@@ -51,6 +60,26 @@ class Computers:
             return e.StepInterrupted(step=step, attempt=attempt, reason=FENCED), None
         except sandboxd.SandboxError as error:
             return e.ComputerFailed(step=step, attempt=attempt, error=_told(str(error))), None
+
+    async def end_command(self, work: Work, intent: e.ToolStarted) -> None:
+        """If this call has started one."""
+        from perennial.authoring.computer_tools import command_id
+
+        with suppress(sandboxd.SandboxError):
+            await (await self.of(work)).command(command_id(intent.step)).kill()
+
+    async def _suspend(self, work: Work) -> str | None:
+        """Whichever incarnation it is at: a rollback is for the next turn to find."""
+        agent, id = work.state.agent, work.state.computer and work.state.computer.id
+        if not id or id != self._id(agent, None):
+            return "It is shared with other agents."
+        try:
+            await (await self._connected()).sandbox(id, caller=agent, epoch=work.epoch).suspend()
+        except sandboxd.Fenced:
+            raise
+        except sandboxd.SandboxError as error:
+            return _told(str(error))
+        return None
 
     async def _attach(self, work: Work, intent: e.ComputerCalled) -> e.Outcome:
         client, known, news = await self._connected(), work.state.computer or Computer(), ""

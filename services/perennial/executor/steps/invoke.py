@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from perennial.authoring.tool import Context, Image, Tool
+from perennial.authoring.tool import CURRENT, Context, Image, Tool
 from perennial.core.calls import INTERRUPTED
 from perennial.core.errors import explain
 from perennial.core.events import ToolStatus
@@ -32,6 +32,7 @@ async def invoke(
 ) -> Returned:
     function = tool.reconcile if reconciling and tool.reconcile else tool.function
     deadline = asyncio.timeout(tool.timeout)
+    CURRENT.set(context)
     try:
         try:
             bound = tool.bind(arguments, context, computer)

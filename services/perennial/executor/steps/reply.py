@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from perennial.core.askers import ending_in
 from perennial.core.errors import PerennialError
-from perennial.core.events import ReplyFinished, ReplyStarted, TurnEnded
+from perennial.core.events import ReplyFinished, ReplyStarted
 from perennial.core.messages import Reply
 from perennial.core.suspects import PARK_AT_CRASHES
 from perennial.core.text import shorten
@@ -35,7 +36,7 @@ class Replies:
         await work.transcript.reach(work.state.seq)
         askers, sends = work.transcript.askers, []
         for message in askers.answered:
-            if message.reply_to and (ending := askers.ending) and isinstance(end := ending.body, TurnEnded):
+            if message.reply_to and (ending := askers.ending) and (end := ending_in(ending.body)):
                 reply = Reply(
                     message_id=message.id,
                     agent=ending.agent,

@@ -29,7 +29,7 @@ async def call_tool(
 ) -> Result:
     state, step, attempt = work.state, intent.step, intent.attempt
     assert work.deployed and state.turn
-    agent, context = work.deployed.agent, Context(state.agent, step, attempt)
+    agent, context = work.deployed.agent, Context(state.agent, step, attempt, state.hops)
     arguments = next(call.arguments for call in state.turn.calls if call.position == intent.call)
 
     if intent.name == READ_EVENT:

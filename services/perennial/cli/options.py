@@ -1,0 +1,18 @@
+"""Arguments and options that several commands have, and running a command."""
+
+from collections.abc import Coroutine
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+AgentId = Annotated[str, Argument(metavar="ID", help="An agent: name, or tenant/name.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def run(command: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    from perennial.cli.terminal import show_warnings
+
+    show_warnings()
+    asyncio.run(command)

@@ -1,0 +1,58 @@
+"""The most that a model call can cost. Its answer is capped, so that there is a most."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+
+from perennial.core.definition import Rates
+from perennial.core.events import Limit, Profile, Reservation
+from perennial.core.prompt.dialects import dialect
+from perennial.core.prompt_size import PromptSize
+
+MAX_OUTPUT = 16_384
+# Unless the model's `params` say otherwise, one answer can take this part of a budget.
+_SHARE = 1 / 4
+_LEAST_OUTPUT = 16  # The Responses API refuses less.
+_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def worst_case(
+    prompt: PromptSize, profile: Profile, rates: Rates | None, limits: Sequence[Limit]
+) -> tuple[Profile, Reservation]:
+    """The cap follows from the limits, not from what is left of them, so answers do not shrink near the end."""
+    cap: float = MAX_OUTPUT
+    for limit in limits:
+        if limit.meter == "tokens":
+            cap = min(cap, limit.amount * _SHARE)
+        elif rates and rates.output:
+            cap = min(cap, limit.amount * _SHARE / rates.output)
+    profile, output = _capped(profile, max(int(cap), _LEAST_OUTPUT))
+    given = prompt.at_most(profile.name)
+    usd = given * rates.input + output * rates.output if rates else None
+    return profile, Reservation(input_tokens=given, output_tokens=output, usd=usd, steps=1)
+
+
+def how_to_price(model: str) -> str:
+    return (
+        f"A dollar budget needs the price of the model {model}, which is not known. Give it one, in dollars a "
+        f'million tokens: Model({json.dumps(model)}, price={{"input": 1.25, "output": 10}}), or `price` in the '
+        "PERENNIAL_MODELS file. Or budget in tokens."
+    )
+
+
+@lru_cache(maxsize=1024)
+def _capped(profile: Profile, cap: int) -> tuple[Profile, int]:
+    params = json.loads(profile.params)
+    if own := [params[field] for field in _FIELDS if type(params.get(field)) is int and params[field] > 0]:
+        return profile, max(own)
+    if profile.api == "responses":
+        field = "max_output_tokens"
+    elif "max_completion_tokens" not in params and (
+        dialect(profile.model).is_openai or "max_tokens" in params
+    ):
+        field = "max_completion_tokens"
+    else:
+        field = "max_tokens"
+    return profile.model_copy(
+        update={"params": json.dumps(params | {field: cap}, separators=(",", ":"))}
+    ), cap

@@ -1,0 +1,59 @@
+"""Bringing each change of the rules to the agents of one partition that it concerns, awake or not.
+
+Obeying does not depend on this: `decide` asks the rules before every step. It is for those that would otherwise
+sleep through a resume, a raised budget, or a kill that has to suspend their computers.
+"""
+
+from perennial.core.scopes import scopes_of
+from perennial.core.state import State
+from perennial.executor.term import Term
+from perennial.history.directory import Summary
+from perennial.log.cursor import CONTROL
+from perennial.tasks import now_ms, patiently
+
+# A computer that has been left alone for longer has suspended itself.
+_RECENT_MS = 86_400_000
+
+
+async def spread_rules(term: Term) -> None:
+    controls, topics = term.services.controls, term.services.kafka.topics
+    done = term.writer.cursor.positions.get(CONTROL, 0)
+    while True:
+        await controls.beyond(done)
+        scopes, done = set(controls.rules.changed_since(done)), controls.rules.heard
+        named = {scope.removeprefix("agent:") for scope in scopes if scope.startswith("agent:")}
+        ours = {agent for agent in named if topics.partition_of(agent) == term.partition}
+        if wide := {scope for scope in scopes if not scope.startswith("agent:")}:
+            # These first, because they need no Redis.
+            await term.woken(
+                ours | {agent for agent, each in term.residents.items() if _is_in(wide, each.state)}
+            )
+            await term.woken(await _others_in(wide, term))
+        else:
+            await term.woken(ours)
+        if ours or wide:
+            term.writer.append(None, None, None, {CONTROL: done})
+
+
+async def _others_in(scopes: set[str], term: Term) -> list[str]:
+    async def summaries() -> list[Summary]:
+        await term.writer.catch_up()
+        await term.projector.level()
+        return await term.services.history.summaries(term.partition)
+
+    rules = term.services.controls.rules
+    kills = any(each.action == "kill" and each.scope in scopes for each in rules.in_force())
+    since = now_ms() - _RECENT_MS
+    return [
+        each.id
+        for each in await patiently(summaries)
+        if each.status != "idle" or (kills and each.computer and each.time > since)
+        if not scopes.isdisjoint(scopes_of(each.id, each.definition, each.ancestors))
+    ]
+
+
+def _is_in(scopes: set[str], state: State) -> bool:
+    concerned = state.awake or state.stop or state.parked
+    return bool(concerned) and not scopes.isdisjoint(
+        scopes_of(state.agent, state.definition, state.ancestors)
+    )
