@@ -69,12 +69,13 @@ def executor(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Files that define agents.")],
 ) -> None:
     """Run one executor, until SIGTERM has it hand over."""
-    from perennial.cli.terminal import show_log
     from perennial.executor.process import run as serve
     from perennial.settings import Settings
+    from perennial.telemetry.logs import show_service_log
 
-    show_log()
-    serve(Settings.load(), files)
+    settings = Settings.load()
+    show_service_log(settings)
+    serve(settings, files)
 
 
 @app.command()

@@ -3,14 +3,13 @@
 import json
 import logging
 import os
-import re
 from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
-# Control characters but tab and newline, those that reorder or break a line, and lone surrogates.
-_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from perennial.telemetry.escapes import safe
+from perennial.telemetry.logs import show_log as show_log
 
 
 class ReaderGone(OSError):
@@ -32,10 +31,6 @@ out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 Part = str | tuple[str, str]
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -81,22 +76,7 @@ def complain(text: str) -> None:
     err.print(styled(("error: ", "bold red"), text))
 
 
-def show_log(
-    level: int = logging.INFO, format: str = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-) -> None:
-    """For a service: our records from `level` up, and other libraries' warnings, on stderr."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_SafeFormatter(format))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("perennial").setLevel(level)
-
-
 def show_warnings() -> None:
     """For a command. What librdkafka would log, the error that ends the command says once."""
     show_log(logging.WARNING, "%(message)s")
     logging.getLogger("perennial.kafka").disabled = True
-
-
-class _SafeFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return safe(super().format(record))

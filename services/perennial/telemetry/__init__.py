@@ -1,0 +1,1 @@
+"""What the services tell their operators: metrics, health, logs and traces."""
