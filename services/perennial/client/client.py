@@ -22,6 +22,7 @@ from perennial.history.directory import Summary
 from perennial.history.live import Live, Words
 from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.store import body_path
+from perennial.telemetry.propagation import trace_headers
 
 
 class Client(Supervision):
@@ -51,7 +52,9 @@ class Client(Supervision):
             raise PerennialError(
                 f"The message has {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
             )
-        sent = kafka.sender.send(inbox, agent.encode(), value, kafka.topics.partition_of(agent))
+        sent = kafka.sender.send(
+            inbox, agent.encode(), value, kafka.topics.partition_of(agent), trace_headers()
+        )
         await acknowledged(sent, f"the message {message.id}")
         return message.id or ""
 

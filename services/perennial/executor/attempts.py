@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from perennial import crashpoints
 from perennial.core.events import (
@@ -20,6 +22,7 @@ from perennial.core.events import (
 from perennial.core.rules import Rules
 from perennial.core.switches import aborts
 from perennial.executor.holds import Holds
+from perennial.executor.metrics import count_step, timing_first_text
 from perennial.executor.permits import Permit
 from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
@@ -31,6 +34,9 @@ from perennial.executor.throttle import Throttle
 from perennial.history.live import Draft, Live
 from perennial.history.reader import History
 from perennial.store import Store
+
+if TYPE_CHECKING:
+    from perennial.executor.tracing.spans import Spans
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +53,7 @@ class Attempt:
     on_end: Callable[["Attempt", Result], None]
     permit: Permit | None = None
     task: asyncio.Task[None] | None = None
-    began: bool = False
+    began: float = 0  # When it did, by the monotonic clock.
     ended: bool = False
     aborted: str | None = None  # Why a switch has ended it.
 
@@ -65,6 +71,7 @@ class Attempts:
     isolation: Isolation | None
     computers: Computers
     throttle: Throttle
+    spans: "Spans | None"
     limit: int
 
     def __post_init__(self) -> None:
@@ -72,6 +79,10 @@ class Attempts:
         self._room = asyncio.Event()
         self._aborted: list[Attempt] = []
         self._has_aborted = asyncio.Event()
+
+    @property
+    def count(self) -> int:
+        return len(self._open)
 
     @property
     def full(self) -> bool:
@@ -127,9 +138,10 @@ class Attempts:
             await asyncio.wait(tasks, timeout=1)
 
     async def _run(self, attempt: Attempt) -> None:
-        intent, work, attempt.began = attempt.intent, attempt.work, True
+        intent, work, attempt.began = attempt.intent, attempt.work, time.monotonic()
         try:
-            result = await self._perform(intent, work)
+            perform = partial(self.spans.around, self._perform) if self.spans else self._perform
+            result = await perform(intent, work)
         except asyncio.CancelledError:
             if not attempt.aborted:
                 self._end(attempt, _interrupted(attempt, "It was cancelled."))  # Unless that was by us.
@@ -154,8 +166,9 @@ class Attempts:
             return await self.replies.perform(work, intent)
         assert type(intent) is ModelCalled and work.deployed
         draft = Draft(work.state.agent, intent.step, intent.attempt)
+        on_text = timing_first_text(intent.profile.name, partial(self.live.write, draft))
         try:
-            result = await call_model(work, intent, self.models, self.store, partial(self.live.write, draft))
+            result = await call_model(work, intent, self.models, self.store, on_text)
         finally:
             self.live.discard(draft)
         if type(result[0]) is ModelAnswered:
@@ -166,6 +179,7 @@ class Attempts:
         if not attempt.ended:
             attempt.ended = True
             self._open.discard(attempt)
+            count_step(attempt.intent, result[0], time.monotonic() - attempt.began)
             if attempt.permit and attempt.permit.place:
                 self.throttle.leave(attempt.permit.place, *_load_of(attempt, result))
             attempt.on_end(attempt, result)
@@ -180,7 +194,7 @@ def _interrupted(attempt: Attempt, reason: str, culprit: bool = False) -> Result
         reason=attempt.aborted or reason,
         culprit=culprit,
         stopped=bool(attempt.aborted),
-        began=attempt.began,
+        began=bool(attempt.began),
     ), None
 
 

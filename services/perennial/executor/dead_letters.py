@@ -8,6 +8,7 @@ from perennial import crashpoints
 from perennial.core.errors import Unavailable
 from perennial.core.messages import DeadLetter, Header
 from perennial.core.text import clean, shorten
+from perennial.executor.metrics import DEAD_LETTERS
 from perennial.executor.services import Services
 from perennial.log.inbox import ORIGIN, headers_of
 from perennial.log.sender import Refused
@@ -45,6 +46,7 @@ async def dead_letter(services: Services, record: Message, reason: str) -> None:
             raise Unavailable(f"A partition waits until it can set a record aside. {why}.") from None
 
     await patiently(send)
+    DEAD_LETTERS.add()
     log.warning(
         "Dead letter from %(topic)s, partition %(partition)s, offset %(offset)s: %(reason)s",
         where | {"reason": reason},

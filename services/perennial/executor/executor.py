@@ -10,6 +10,7 @@ from pathlib import Path
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.core.events import Event
 from perennial.core.messages import Command
+from perennial.executor import gauges
 from perennial.executor.attempts import Attempts
 from perennial.executor.definitions import Definitions
 from perennial.executor.drainer import Drainer
@@ -21,7 +22,9 @@ from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models
 from perennial.executor.steps.reply import Replies
+from perennial.executor.term import Term
 from perennial.executor.throttle import Throttle
+from perennial.executor.tracing import open_spans
 from perennial.history.live import Live
 from perennial.history.projection import check_redis, connect
 from perennial.history.reader import History
@@ -44,6 +47,7 @@ class Executor:
     def __init__(self, services: Services, live: Live) -> None:
         self._services, self._live = services, live
         self._partitions: dict[int, tuple[Partition, asyncio.Task[None]]] = {}
+        self._announced = False
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
 
@@ -81,6 +85,7 @@ class Executor:
                 isolation,
                 computers,
                 throttle,
+                await stack.enter_async_context(open_spans(kafka.topics.identity)),
                 settings.max_steps,
             )
             stack.push_async_callback(attempts.close)
@@ -106,7 +111,11 @@ class Executor:
     @property
     def partitions(self) -> list[int]:
         """Those that it is serving."""
-        return sorted(number for number, (partition, _) in self._partitions.items() if partition.serving)
+        return sorted(term.partition for term in self._terms())
+
+    @property
+    def is_ready(self) -> bool:
+        return self._announced and not self._stopping.is_set()
 
     def stop(self) -> None:
         """Have `run` hand every partition over, finish the running steps, and return."""
@@ -121,9 +130,13 @@ class Executor:
             self._serve(on_ready),
             controls.follow(lambda: services.attempts.obey(controls.rules)),
             *(part.run() for part in (*parts, services.attempts, self._live)),
+            *([gauges.watch(services, self._terms)] if services.settings.metrics else []),
         )
         if self._failure:
             raise self._failure
+
+    def _terms(self) -> list[Term]:
+        return [partition.serving for partition, _ in self._partitions.values() if partition.serving]
 
     async def _serve(self, on_ready: Callable[[], None]) -> None:
         services = self._services
@@ -168,6 +181,7 @@ class Executor:
         await self._membership.joined.wait()
         while len(self.partitions) < len(self._partitions):
             await asyncio.sleep(0.02)
+        self._announced = True
         on_ready()
 
     async def _declare(self) -> None:

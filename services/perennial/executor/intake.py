@@ -23,6 +23,7 @@ from perennial.core.seen import has_seen
 from perennial.core.text import clean
 from perennial.executor.bodies import INLINE_MESSAGE_BYTES, fits, store_attachment, store_text
 from perennial.executor.dead_letters import dead_letter
+from perennial.executor.metrics import INBOX_WAITS
 from perennial.executor.term import Term
 from perennial.log.codec import Undecodable, is_framed
 from perennial.log.cursor import INBOX, Positions
@@ -76,6 +77,7 @@ class Intake:
                     _Letter(record, {INBOX: (record.offset() or 0) + 1}, _here(record))
                     for record in await feed.take(BATCH)
                 ]
+                INBOX_WAITS.observe(max(now_ms() - letters[0].origin.time, 0) / 1000)
                 if slow := [job for letter in letters if (job := await self._open(letter))]:
                     await together(slow)
                 await term.residents.load(agents := {letter.agent for letter in letters if letter.body})

@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
+from perennial.executor import metrics
 from perennial.executor.commands import Commands
 from perennial.executor.intake import Intake
 from perennial.executor.services import Services
@@ -30,7 +31,7 @@ class Partition:
         self, services: Services, membership: Membership, number: int, share: Callable[[], float]
     ) -> None:
         self._services, self._membership, self._number, self._share = services, membership, number, share
-        self.serving = False
+        self.serving: Term | None = None
         self._revoked = asyncio.Event()
 
     def revoke(self) -> None:
@@ -42,6 +43,7 @@ class Partition:
             try:
                 await self._serve_a_term()
             except Replaced as reason:
+                metrics.LOST.add()
                 log.warning("Lost partition %d: %s.", self._number, reason)
                 await first_of(self._revoked.wait(), asyncio.sleep(random.uniform(0.5, 1)))
 
@@ -57,7 +59,7 @@ class Partition:
             if not self._revoked.is_set():
                 await first_of(term.writer.watch(), projector.run(), self._work(term))
         finally:
-            self.serving = False
+            self.serving = None
             term.close()
 
     async def _prepare(self, projector: Projector) -> None:
@@ -67,6 +69,7 @@ class Partition:
 
     async def _claim(self, term: Term) -> None:
         await term.writer.claim()
+        metrics.CLAIMED.add()
         if term.writer.missed:
             await term.projector.catch_up(term.writer.cursor.offset)
 
@@ -76,7 +79,7 @@ class Partition:
         async def serve() -> None:
             for agent in await patiently(lambda: projection.awake(term.projector.offset)):
                 term.wake(agent)
-            self.serving = True
+            self.serving = term
             log.debug("Serving partition %d at epoch %d.", self._number, term.writer.epoch)
             await first_of(
                 Intake(term).run(),
@@ -91,6 +94,7 @@ class Partition:
         with suppress(TimeoutError):
             async with asyncio.timeout(HAND_OVER_SECONDS):
                 await term.hand_over()
+                metrics.HANDED_OVER.add()
                 self._membership.report(self._number, term.writer.cursor.positions.get(INBOX, 0))
                 # This only spares the next owner some reading.
                 await asyncio.wait_for(term.projector.level(), 0.2)

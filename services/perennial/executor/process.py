@@ -21,6 +21,7 @@ from perennial.models.catalog import load_models
 from perennial.models.provider import Providers
 from perennial.settings import Settings
 from perennial.tasks import first_of
+from perennial.telemetry import endpoint
 
 log = logging.getLogger(__name__)
 
@@ -44,23 +45,32 @@ async def serve(
     on_ready: Callable[[], None],
 ) -> None:
     _allow_many_connections()
-    async with Executor.open(settings, definitions, models, files) as executor:
+    running: Executor | None = None
 
-        def ready() -> None:
-            _calm_the_collector()
-            log.info("Ready, with %s.", ", ".join(definitions.agents) or "no definitions")
-            on_ready()
+    def ready() -> None:
+        _calm_the_collector()
+        log.info("Ready, with %s.", ", ".join(definitions.agents) or "no definitions")
+        on_ready()
 
-        def stop() -> None:
-            log.info("Handing over. Signal again to stop at once.")
-            executor.stop()
-            for number in signal.SIGTERM, signal.SIGINT:
-                loop.add_signal_handler(number, os._exit, 128 + number)
+    async def execute() -> None:
+        nonlocal running
+        async with Executor.open(settings, definitions, models, files) as running:
+            _stop_on_signal(running)
+            await first_of(running.run(ready), _die_if_stalled(settings.stall_seconds))
 
-        loop = asyncio.get_running_loop()
+    await first_of(endpoint.serve(settings, lambda: bool(running and running.is_ready)), execute())
+
+
+def _stop_on_signal(executor: Executor) -> None:
+    def stop() -> None:
+        log.info("Handing over. Signal again to stop at once.")
+        executor.stop()
         for number in signal.SIGTERM, signal.SIGINT:
-            loop.add_signal_handler(number, stop)
-        await first_of(executor.run(ready), _die_if_stalled(settings.stall_seconds))
+            loop.add_signal_handler(number, os._exit, 128 + number)
+
+    loop = asyncio.get_running_loop()
+    for number in signal.SIGTERM, signal.SIGINT:
+        loop.add_signal_handler(number, stop)
 
 
 async def _die_if_stalled(seconds: float) -> None:

@@ -31,9 +31,10 @@ class Resident:
 
 
 class Residents(dict[str, Resident]):
-    def __init__(self, history: History, projector: Projector, partition: int) -> None:
+    def __init__(self, history: History, projector: Projector, partition: int, traced: bool) -> None:
         super().__init__()
         self._history, self._projector, self._partition = history, projector, partition
+        self._traced = traced
         self._loading = asyncio.Lock()
 
     async def load(self, agents: Collection[str]) -> None:
@@ -42,7 +43,7 @@ class Residents(dict[str, Resident]):
         async with self._loading:
             while missing := [agent for agent in agents if agent not in self]:
                 for state in await patiently(partial(self._read, missing)):
-                    self[state.agent] = Resident(state, Transcript(state, self._history.events))
+                    self[state.agent] = Resident(state, Transcript(state, self._history.events, self._traced))
 
     def evict(self, share: float) -> None:
         """Forget idle agents that Redis has all of, beyond this partition's `share` of the cache."""

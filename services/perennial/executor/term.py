@@ -32,6 +32,7 @@ from perennial.core.state import State
 from perennial.core.switches import obey
 from perennial.executor.attempts import Attempt
 from perennial.executor.definitions import Deployed
+from perennial.executor.metrics import COMMITS
 from perennial.executor.permits import Permit, Permits
 from perennial.executor.reservations import Claim
 from perennial.executor.residents import Resident, Residents
@@ -55,6 +56,7 @@ class TooLarge(Exception):
 
 class _Appended(NamedTuple):
     resident: Resident
+    event: Event
     state: State
     record: bytes
     attempt: Attempt | None
@@ -65,7 +67,9 @@ class Term:
     def __init__(self, services: Services, partition: int, projector: Projector, cursor: Cursor) -> None:
         self.services, self.partition, self.projector = services, partition, projector
         self.writer: Writer[_Appended] = Writer(services.journal, partition, cursor, self._committed)
-        self.residents = Residents(services.history, projector, partition)
+        self.residents = Residents(
+            services.history, projector, partition, traced=bool(services.attempts.spans)
+        )
         self.permits = Permits(
             services.reservations, services.throttle, partition, self.writer.epoch, self.wake
         )
@@ -74,6 +78,10 @@ class Term:
         self._has_queued = asyncio.Event()
         self._alarms: dict[str, asyncio.TimerHandle] = {}
         self._ending = False
+
+    @property
+    def queued(self) -> int:
+        return len(self._queued)
 
     def record(
         self, resident: Resident, body: Body, usage: Usage | None = None, read: Positions | None = None
@@ -105,7 +113,7 @@ class Term:
             self.services.attempts.open(attempt)
         elif permit and permit.claim and isinstance(event.body, Outcome):
             settles = permit.claim, cost_of(event) or NOTHING
-        note = _Appended(resident, state, record, attempt, settles)
+        note = _Appended(resident, event, state, record, attempt, settles)
         self.writer.append(event.agent.encode(), record, note, read)
         crashpoints.reach("appended", event.type, self.writer.flush)
 
@@ -209,8 +217,12 @@ class Term:
         self.residents.clear()
 
     def _committed(self, appended: list[_Appended]) -> None:
-        cursor, now = self.writer.cursor, time.monotonic()
-        for resident, state, record, attempt, settles in appended:
+        cursor, now, spans = self.writer.cursor, time.monotonic(), self.services.attempts.spans
+        if appended:
+            COMMITS.observe(max(time.time() - appended[0].event.time / 1000, 0))
+        for resident, event, state, record, attempt, settles in appended:
+            if spans:
+                spans.committed(event, state, resident.transcript)
             self.projector.add(state, record)
             resident.uncommitted -= 1
             resident.offset, resident.used = cursor.offset, now

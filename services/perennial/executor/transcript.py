@@ -8,6 +8,7 @@ from perennial.core.askers import Askers
 from perennial.core.events import Event, Unreadable
 from perennial.core.prompt import Conversation
 from perennial.core.state import State
+from perennial.executor.tracing.turns import Turns
 from perennial.tasks import patiently
 
 ReadEvents = Callable[[str, int, int], AsyncIterator[Event]]
@@ -26,12 +27,14 @@ class Transcript:
         "_seq",
         "askers",
         "conversation",
+        "turns",
         "unreadable",
     )
 
-    def __init__(self, state: State, read: ReadEvents) -> None:
+    def __init__(self, state: State, read: ReadEvents, traced: bool = False) -> None:
         self.conversation = Conversation()
         self.askers = Askers()
+        self.turns = Turns() if traced else None
         self.unreadable: str | None = None
         self._agent, self._read = state.agent, read
         self._seq = self._recent_bytes = 0
@@ -68,3 +71,5 @@ class Transcript:
         if not self.unreadable:
             self.conversation.add(event)
             self.askers.follow(event)
+            if self.turns:
+                self.turns.follow(event)

@@ -15,7 +15,7 @@ from perennial.log.cursor import INBOX, Cursor
 from perennial.log.kafka import Kafka
 from perennial.tasks import together
 from perennial.telemetry import budgets, census
-from perennial.telemetry.metrics import Gauge, Labels
+from perennial.telemetry.metrics import Gauge, Labels, lags
 
 LOOK_SECONDS = 2
 # A look that is slow, as a count of a million agents is, takes no more than this share of the time.
@@ -69,12 +69,8 @@ async def _look_at_lag(kafka: Kafka, history: History, cursors: Mapping[int, Cur
         for number in cursors:
             if meta := await history.shelves[number].projection.meta():
                 taken[number] = max(taken[number], meta.cursor.positions.get(INBOX, 0))
-    LEDGER_LAG.show(_lag(written, {number: cursor.offset for number, cursor in cursors.items()}))
-    INBOX_LAG.show(_lag(sent, taken))
-
-
-def _lag(ends: Mapping[int, int], read: Mapping[int, int]) -> dict[Labels, float]:
-    return {(str(number),): max(ends.get(number, 0) - offset, 0) for number, offset in read.items()}
+    LEDGER_LAG.show(lags(written, {number: cursor.offset for number, cursor in cursors.items()}))
+    INBOX_LAG.show(lags(sent, taken))
 
 
 def _switches(rules: Rules) -> dict[Labels, float]:

@@ -6,17 +6,14 @@ prometheus_client's own take a lock and check their labels at each use. These ar
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
-from typing import ClassVar, Generic, TypeVar
-
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from typing import Any, ClassVar, Generic, TypeVar
 
 # Users choose the values of these labels. Past the first so many, or past a metric's last series, they are OTHER.
 MAX_VALUES = {"tenant": 200, "definition": 200, "model": 50, "tool": 200}
 MAX_SERIES = 2000
 OTHER, NONE = "other", "none"
 
-REGISTRY = CollectorRegistry()
-ProcessCollector(registry=REGISTRY)
+FAMILIES: list["Family[Any]"] = []
 
 Labels = tuple[str, ...]
 Sample = tuple[str, dict[str, str], float]
@@ -54,18 +51,16 @@ class Family(Generic[S]):
     def __init__(self, name: str, help: str, *labels: str) -> None:
         self.name, self.help, self.labels = f"perennial_{name}", help, labels
         self.series: dict[Labels, S] = {}
-        REGISTRY.register(self)
+        FAMILIES.append(self)
 
     def of(self, *values: str) -> S:
         return self.series.get(values) or self._begin(values)
 
-    def collect(self) -> Iterator[Metric]:
-        metric = Metric(self.name, self.help, self.kind)
+    def samples(self) -> Iterator[Sample]:
         for values, series in self.series.items():
             labels = dict(zip(self.labels, values, strict=True))
             for suffix, more, value in self._samples(series):
-                metric.add_sample(self.name + suffix, labels | more, value)
-        yield metric
+                yield self.name + suffix, labels | more, value
 
     def _begin(self, values: Labels) -> S:
         capped = tuple(map(_capped, self.labels, values))
@@ -105,10 +100,10 @@ class Gauge(Family[Number]):
         for values, value in found.items() if isinstance(found, Mapping) else [((), found)]:
             self.of(*values).add(value)
 
-    def collect(self) -> Iterator[Metric]:
+    def samples(self) -> Iterator[Sample]:
         if self.source:
             self.show(self.source())
-        return super().collect()
+        return super().samples()
 
     def _new(self) -> Number:
         return Number()
@@ -132,6 +127,11 @@ class Histogram(Family[Buckets]):
             yield "_bucket", {"le": f"{bound:g}".replace("inf", "+Inf")}, count
         yield "_count", {}, sum(series.counts)
         yield "_sum", {}, series.sum
+
+
+def lags(ends: Mapping[int, int], read: Mapping[int, int]) -> dict[Labels, float]:
+    """For a gauge by partition: how far each offset in `read` is from its end."""
+    return {(str(number),): max(ends.get(number, 0) - offset, 0) for number, offset in read.items()}
 
 
 def _capped(label: str, value: str) -> str:

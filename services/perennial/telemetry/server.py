@@ -1,0 +1,75 @@
+"""The HTTP server behind `endpoint.serve`."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Iterator
+
+from aiohttp import web
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+
+from perennial.core.errors import PerennialError
+from perennial.telemetry.metrics import FAMILIES
+
+log = logging.getLogger(__name__)
+
+
+async def run(address: str, is_ready: Callable[[], bool]) -> None:
+    runner = web.AppRunner(_make_app(is_ready), access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await _listen(runner, address)
+        await asyncio.Event().wait()
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, address: str) -> None:
+    host, _, port = address.rpartition(":")
+    try:
+        if int(port) > 65535:
+            raise OSError(0, "a port is at most 65535")
+        await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise PerennialError(
+            f"Cannot serve metrics on {address}: {reason}. Give this process its own host:port in PERENNIAL_METRICS."
+        ) from None
+    log.info("Serving /metrics, /healthz and /readyz on %s:%d.", host, runner.addresses[0][1])
+
+
+def _make_app(is_ready: Callable[[], bool]) -> web.Application:
+    registry = CollectorRegistry()
+    registry.register(_Families())
+    ProcessCollector(registry=registry)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        )
+
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if is_ready() else web.Response(text="not ready\n", status=503)
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", health), web.get("/readyz", readiness)])
+    return app
+
+
+class _Families:
+    def collect(self) -> Iterator[Metric]:
+        for family in FAMILIES:
+            metric = Metric(family.name, family.help, family.kind)
+            for sample in family.samples():
+                metric.add_sample(*sample)
+            if metric.samples:
+                yield metric
