@@ -1,5 +1,9 @@
 """What /metrics shows."""
 
+import re
+import shutil
+from pathlib import Path
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()
@@ -8,6 +12,10 @@ _SECONDS = (0.05, 0.1, 0.2, 0.35, 0.5, 1, 2, 5, 15, 60)
 
 RUNNING = Gauge("sandboxd_running", "Sandboxes that run on this host.", registry=REGISTRY)
 CACHE = Gauge("sandboxd_cache_bytes", "Layers and memory images on this host's disk.", registry=REGISTRY)
+DISK_FREE = Gauge("sandboxd_disk_free_ratio", "The free share of the home's file system.", registry=REGISTRY)
+MEMORY_FREE = Gauge(
+    "sandboxd_memory_free_ratio", "The available share of the host's memory.", registry=REGISTRY
+)
 STARTS = Histogram(
     "sandboxd_start_seconds",
     "Restoring or booting a container.",
@@ -30,3 +38,19 @@ EGRESS = Counter(
 )
 TUNNELLED = Counter("sandboxd_tunnel_requests", "Requests passed to a sandbox.", registry=REGISTRY)
 FAILURES = Counter("sandboxd_failures", "Background jobs that failed.", ["job"], registry=REGISTRY)
+
+
+def free_disk(folder: Path) -> float:
+    usage = shutil.disk_usage(folder)
+    return usage.free / (usage.used + usage.free)
+
+
+def _free_memory() -> float:
+    sizes = dict(re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text()))
+    return int(sizes["MemAvailable"]) / int(sizes["MemTotal"])
+
+
+MEMORY_FREE.set_function(_free_memory)
+# Prometheus sees no rise in a series that begins at 1.
+for _verdict in "allowed", "refused":
+    EGRESS.labels(_verdict)

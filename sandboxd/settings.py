@@ -1,7 +1,7 @@
 """Settings, from `SANDBOXD_*` variables."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     retention_days: float = Field(30, ge=0)
     share_memory: bool = False
     lazy_loading: bool = False
+    log_format: Literal["auto", "json", "text"] = "auto"
 
     @field_validator("build_egress", mode="before")
     @classmethod

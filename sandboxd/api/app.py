@@ -54,12 +54,13 @@ def make_app() -> FastAPI:
 
 
 class Door:
-    """Checks a request before any of its body is read. Only /healthz needs no token."""
+    """Checks a request before any of its body is read. Only /healthz and /readyz need no token."""
 
     def __init__(self, host: Host, tunnels: Tunnels, token: str) -> None:
         app = make_app()
         app.state.host, app.state.tunnels = host, tunnels
         self._app: ASGIApp = app
+        self._host = host
         self._expected = f"Bearer {token}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,6 +68,8 @@ class Door:
         size = MAX_JSON_BYTES + 1 if "transfer-encoding" in headers else int(headers.get("content-length", 0))
         if scope["path"] == "/healthz":
             answer = Response("ok\n")
+        elif scope["path"] == "/readyz":
+            answer = Response("ok\n") if self._host.is_ready else Response("not ready\n", 503)
         elif not hmac.compare_digest(headers.get("authorization", "").encode("latin-1"), self._expected):
             answer = _response(Unauthorized("The token is missing or wrong. Set SANDBOXD_TOKEN."))
         elif size > MAX_JSON_BYTES and not scope["path"].endswith(_STREAMED):

@@ -61,16 +61,14 @@ def doctor(as_json: AsJson = False) -> None:
 @app.command()
 def serve() -> None:
     """Run sandboxes on this machine, until SIGTERM suspends them."""
-    import logging
-
+    from sandboxd.cli.logs import show_log
     from sandboxd.runtime.tools import Tools
     from sandboxd.settings import Settings
 
     Tools((settings := Settings.load()).tools).require()
     from sandboxd.serve import serve
 
-    logging.basicConfig(format="%(asctime)s sandboxd: %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("sandboxd").setLevel(logging.INFO)
+    show_log(settings.log_format)
     serve(settings)
 
 

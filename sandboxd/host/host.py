@@ -29,7 +29,9 @@ class Host:
         self._known: WeakValueDictionary[str, Sandbox] = WeakValueDictionary()
         self._stopping = asyncio.Event()
         self._background: set[asyncio.Task[bool]] = set()
+        self.is_ready = False
         metrics.RUNNING.set_function(lambda: len(services.running))
+        metrics.DISK_FREE.set_function(lambda: metrics.free_disk(services.settings.home))
 
     def sandbox(self, id: str) -> Sandbox:
         """Whether it exists shows when it is used."""
@@ -113,6 +115,7 @@ class Host:
     async def run(self) -> None:
         """Do the chores until `stop`, and then suspend everything."""
         await _logged("pools", self.templates.load_pools)
+        self.is_ready = not self._stopping.is_set()
         await asyncio.gather(
             self._every(0.25, "idle", lambda: _each(Sandbox.tend, self.services.running.values())),
             self._every(0.1, "pools", lambda: self.services.starter.top_up(self.templates.pooled.values())),
@@ -130,6 +133,7 @@ class Host:
         task.add_done_callback(self._background.discard)
 
     def stop(self) -> None:
+        self.is_ready = False
         self._stopping.set()
 
     async def collect_garbage(self) -> int:
@@ -165,10 +169,11 @@ async def _each(job: Callable[[Sandbox], Awaitable[None]], sandboxes: Iterable[S
 
 
 async def _logged(name: str, job: Callable[[], Awaitable[object]]) -> bool:
+    failures = metrics.FAILURES.labels(name)  # At 0 from now, or Prometheus would miss the first.
     try:
         await job()
     except Exception as error:
-        metrics.FAILURES.labels(name).inc()
+        failures.inc()
         log.error("The job `%s` failed. %s", name, error, exc_info=not isinstance(error, SandboxError))
         return False
     return True
