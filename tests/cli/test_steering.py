@@ -31,7 +31,7 @@ async def test_resume_returns_even_if_the_agent_is_parked_again_at_once(perennia
     await deployment.wait_until("ada", "parked")
 
     assert await perennial("resume", "ada") == (0, "Resumed ada.\n", "")
-    assert len(await deployment.events("ada", "resumed")) == 1
+    assert len(await deployment.events("ada", "switched")) == 1
 
 
 async def test_executor_serves_a_file_until_sigterm(deployment, tmp_path):

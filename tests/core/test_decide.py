@@ -40,7 +40,9 @@ def test_any_crash_point_gives_a_valid_continuation(events):
         runs = Counter(
             body.step
             for body in own
-            if isinstance(body, e.ToolStarted) and body.recovery != "retry" and not body.reconciling
+            if isinstance(body, e.ToolStarted)
+            and body.recovery not in ("retry", "ask")
+            and not body.reconciling
         )
         assert set(runs.values()) <= {1}, "a step that is not safe to repeat was started twice"
         intents = [(body.step, body.attempt) for body in own if isinstance(body, e.Intent)]
@@ -58,9 +60,13 @@ def test_a_message_that_wants_a_reply_is_followed_by_one(events):
     for event in world.events:
         admitted = mailbox.follow(event)
         assert not (owed and admitted), "the next turn began before the reply was sent"
-        asked |= any(message.reply_to for _, message in admitted)
-        if event.type in ("turn_ended", "forked", "reply_finished"):
+        wanted = any(message.reply_to for _, message in admitted)
+        if event.type == "messages_discarded":
+            owed = wanted
+        elif event.type in ("turn_ended", "forked"):
             asked, owed = False, asked and event.type == "turn_ended"
+        else:
+            asked, owed = asked or wanted, owed and event.type != "reply_finished"
     assert not owed
 
 

@@ -9,10 +9,14 @@ from perennial.core import events as e
 from perennial.core.decide import Wait, decide
 from perennial.core.definition import Definition, ToolPolicy
 from perennial.core.fold import fold, fork_of, next_event
+from perennial.core.rules import Rules
 from perennial.core.state import State
+from perennial.core.switches import aborts
 from perennial.core.text import clean
+from perennial.log.control import key_of
 
-POLICIES = {name: ToolPolicy(name, "skipped it") for name in ("report", "retry", "reconcile", "skip")}
+POLICIES = {name: ToolPolicy(name, "skipped it") for name in ("report", "retry", "reconcile", "skip", "ask")}
+POLICIES["guarded"] = ToolPolicy("retry", approval=1, approval_ms=100_000)
 POLICIES["shell"] = ToolPolicy("reconcile", on_computer=True)
 DEFINITION = Definition(
     recorded=e.DefinitionChanged(
@@ -41,6 +45,7 @@ class World:
     def __init__(self, definition=DEFINITION, events=()):
         self.definition = definition
         self.state = State("ada")
+        self.rules = Rules()
         self.events = []
         self.now = 1_700_000_000_000
         for event in events:
@@ -57,7 +62,7 @@ class World:
     def settle(self):
         """Make moves until the move is to wait, and return them."""
         moves = []
-        while not isinstance(move := decide(self.state, self.definition, self.now), Wait):
+        while not isinstance(move := decide(self.state, self.definition, self.now, self.rules), Wait):
             self.append(move)
             moves.append(move)
             assert len(moves) < 1000, "decide never comes to rest"
@@ -67,18 +72,40 @@ class World:
     def say(self, text="hello", **fields):
         self.append(e.MessageReceived(id=f"m{len(self.events)}", text=text, sent_at=self.now, **fields))
 
+    def publish(self, entry, issuer="operator"):
+        self.rules.apply(self.rules.heard, key_of(entry, issuer), entry)
+
+    def throw(self, action, scope=None, **fields):
+        """Publish a switch, and abort what an executor would."""
+        self.publish(e.Switch(action=action, scope=scope or f"agent:{self.state.agent}", **fields))
+        if reason := aborts(self.state, self.rules):
+            for intent in self.running():
+                if isinstance(intent, e.ModelCalled | e.ToolStarted):
+                    self.end(e.StepInterrupted, intent, reason=reason, stopped=True)
+
+    def judge(self, verdict="approved", **fields):
+        self.append(
+            e.ApprovalDecided(request=self.state.unapproved[0].approval.id, verdict=verdict, **fields)
+        )
+
     def running(self):
         """The intents that have no outcome."""
         open_attempts = {(step.id, step.attempt) for step in self.state.running()}
         intents = (event.body for event in self.events if isinstance(event.body, e.Intent))
         return [intent for intent in intents if (intent.step, intent.attempt) in open_attempts]
 
-    def end(self, kind, intent=None, **fields):
+    def end(self, kind, intent=None, usage=None, **fields):
         intent = intent or self.running()[0]
         if kind is e.ToolFinished:
             fields = {"call": intent.call, "status": "ok", "text": "done"} | fields
         if kind is e.ComputerAttached and intent.action == "checkpoint":
             kind = e.ComputerCheckpointed
+        if (
+            isinstance(intent, e.ComputerCalled)
+            and intent.action == "suspend"
+            and kind is not e.StepInterrupted
+        ):
+            kind = e.ComputerSuspended
         if kind in (e.ComputerAttached, e.ComputerCheckpointed, e.ComputerRolledBack):
             fields = {
                 "computer": "c",
@@ -86,7 +113,7 @@ class World:
                 "checkpoint": f"c@{len(self.events)}",
                 "reason": "Lost.",
             } | fields
-        self.append(kind(step=intent.step, attempt=intent.attempt, **fields))
+        self.append(kind(step=intent.step, attempt=intent.attempt, **fields), usage)
 
     def ask_for(self, *names):
         self.end(e.ModelAnswered, calls=tuple(e.ToolCall(name=name, arguments="{}") for name in names))
@@ -98,7 +125,7 @@ class World:
     def fork(self, seq, continues=False):
         parent = self.events[seq - 1]
         self.events = self.events[:seq]
-        body = fork_of(World(events=self.events).state, "r", continues=continues)
+        body = fork_of(World(events=self.events).state, "r", continues=continues, heard=self.rules.heard)
         self._add(
             e.Event(
                 agent=f"{self.state.agent}f",
@@ -116,7 +143,9 @@ class World:
             self.settle()
             for intent in self.running():
                 self.end(_SUCCESS[type(intent)], intent)
-            if not self.state.awake:
+            while self.state.unapproved:
+                self.judge()
+            if not (self.state.awake or self.state.stop):
                 return
             self.now = max(self.now, self.wait.until or 0)
         raise AssertionError(f"the agent never finishes: {self.state}")
@@ -139,12 +168,12 @@ _calls = st.builds(
     provider_id=st.sampled_from([None, "", "call_0"]),
 )
 _failures = st.sampled_from(["transient", "rate_limited", "denied", "overflow", "rejected"])
-_ACTIONS = [*["move"] * 8, *["end"] * 6, "say", "say", "crash", "wait", "redeploy", "fork"]
+_ACTIONS = [*["move"] * 8, *["end"] * 6, "say", "say", "crash", "wait", "redeploy", "fork", "switch", "judge"]
 
 
 @st.composite
 def trajectories(draw):
-    """The events of one lineage, from its first to any point: with floods, crashes, deploys and forks."""
+    """The events of one lineage, from its first to any point: with floods, crashes, deploys, switches and forks."""
     world = World()
     world.say(draw(_texts))
     for action in draw(st.lists(st.sampled_from(_ACTIONS), min_size=20, max_size=90)):
@@ -158,6 +187,12 @@ def trajectories(draw):
             )
         elif action == "crash":
             world.crash()
+        elif action == "switch":
+            kind = draw(st.sampled_from(["resume", "resume", "resume", "pause", "cancel", "kill"]))
+            world.throw(kind, "fleet", discard=draw(st.booleans()))
+        elif action == "judge" and world.state.unapproved:
+            edit = draw(st.sampled_from([None, '{"b": 2}']))
+            world.judge(draw(st.sampled_from(["approved", "approved", "rejected"])), arguments=edit)
         elif action == "wait":
             world.now += 60_000
         elif action == "redeploy":
@@ -168,7 +203,7 @@ def trajectories(draw):
             )
         elif action == "end" and world.running():
             _end(draw, world, draw(st.sampled_from(world.running())))
-        elif not isinstance(move := decide(world.state, world.definition, world.now), Wait):
+        elif not isinstance(move := decide(world.state, world.definition, world.now, world.rules), Wait):
             world.append(move)
     return world.events
 

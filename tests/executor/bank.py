@@ -53,6 +53,13 @@ async def notify(ctx: Context) -> str:
     return "told"
 
 
+@tool(recovery="ask")
+async def ship(ctx: Context) -> str:
+    effect(f"ship {ctx.step_id}")
+    await gate("hold")
+    return "shipped"
+
+
 @tool(recovery="retry")
 async def explode() -> str:
     await gate("fuse")
@@ -67,4 +74,4 @@ async def freeze() -> str:
     return "thawed"
 
 
-bank = Agent("bank", model="scripted", tools=[refund, look_up, pay, notify, explode, freeze])
+bank = Agent("bank", model="scripted", tools=[refund, look_up, pay, notify, ship, explode, freeze])

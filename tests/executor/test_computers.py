@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from perennial import Agent, Computer, PerennialError, tool
+from perennial import Agent, Budget, Computer, PerennialError, tool
 from perennial.testing import Harness, ScriptedModel, ScriptedServer, call
 from sandboxd import Fenced, Sandbox
 from tests.hosts import remembered
@@ -216,3 +216,55 @@ async def test_without_sandboxd_the_model_is_told_and_the_turn_ends(model):
     agent = Harness(Agent("coder", model="m", computer="base"), model)
     assert "No sandboxd was found" in await agent.ask(do("run", command="true"))
     assert [each.type for each in agent.events].count("computer_failed") == 1
+
+
+async def test_a_kill_ends_the_command_and_suspends_the_computer_but_not_a_shared_one(
+    deployment, computer_of, model
+):
+    client, shared = deployment.client, Computer("tiny", shared="lab")
+    definitions = Agent("own", model="m", computer="tiny"), Agent("guest", model="m", computer=shared)
+    await deployment.executor(*definitions, model=model)
+    await client.ask("idle", do("run", command="true"), definition="own")
+    messages = {agent: await client.send(agent, do("run", command="sleep 600")) for agent in ("own", "guest")}
+    computers = {agent: await computer_of(agent) for agent in ("own", "guest", "idle")}
+    for agent in messages:
+        await until(computers[agent].commands)
+
+    await client.kill(fleet=True)
+    for agent, state in ("own", "suspended"), ("guest", "running"), ("idle", "suspended"):
+        await deployment.wait_for(agent, "computer_suspended")
+        assert (await computers[agent].describe()).state == state
+
+    await client.resume(fleet=True)
+    for agent, message in messages.items():
+        assert await client.answer(agent, message) == "[exit status 137]"
+    await deployment.verified()
+
+
+async def test_a_tenant_has_only_so_many_computers_in_use_and_so_many_checkpoint_bytes(
+    deployment, sandboxes, found, model
+):
+    client, most = deployment.client, 0
+    await client.set_budget(Budget(computers=1), tenant="acme")
+    await asyncio.gather(
+        deployment.executor(Agent("coder", model="m", computer="tiny"), model=model), deployment.supervisor()
+    )
+    turns = asyncio.gather(*(client.ask(f"acme/{n}", do("run", command="sleep 0.5")) for n in range(3)))
+    while not turns.done():
+        # Twice, since one listing can catch one computer before its suspend and the next after its start.
+        first, second = [
+            {each.id for each in await sandboxes.sandboxes() if each.state == "running"} for _ in "12"
+        ]
+        most = max(most, len(first & second))
+    assert (await turns, most) == (["[exit status 0]"] * 3, 1)
+
+    async def stored():
+        spent = await client.spent(tenant="acme")
+        return spent.steps == 9 and spent
+
+    spent = await until(stored)
+    assert 1.5 < spent.computer_hours * 3600 < 60
+    assert spent.checkpoint_bytes > 0
+    await client.set_budget(Budget(checkpoint_bytes=1), tenant="acme")
+    await client.send("acme/0", do("run", command="true"))
+    assert "checkpoint bytes for tenant:acme" in (await deployment.wait_until("acme/0", "paused")).reason

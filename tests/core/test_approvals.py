@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+from perennial.core import events as e
+from perennial.core.definition import ToolPolicy
+from tests.core.test_decide import calling, kinds
+from tests.core.trajectories import BARE, DEFINITION, World
+
+
+def test_other_calls_run_while_one_waits_and_it_is_rejected_at_its_deadline():
+    world = calling("guarded", "report")
+    assert [intent.name for intent in world.running()] == ["report"]
+    world.now = world.wait.until
+    decided, finished = world.settle()
+    assert (decided.verdict, finished.status) == ("timed_out", "rejected")
+
+
+def test_an_approved_call_that_is_safe_to_repeat_is_retried_with_the_same_edit_and_no_new_request():
+    world = calling("guarded")
+    world.judge(arguments='{"b": 2}')
+    world.settle()
+    world.crash()
+    assert kinds(world.settle()) == ["tool_started"]
+    assert world.state.turn.calls[0].arguments == '{"b": 2}'
+
+
+def test_after_a_crash_a_person_decides_whether_an_ask_tool_runs_again():
+    world = calling("ask")
+    for verdict, then in ("approved", "tool_started"), ("rejected", "tool_finished"):
+        world.crash()
+        assert kinds(world.settle()) == ["approval_requested"]
+        world.judge(verdict)
+        assert (move := world.settle()[0]).type == then
+    assert move.status == "interrupted"
+
+
+def test_a_waiting_call_whose_tool_is_removed_is_rejected():
+    world = calling("guarded")
+    world.definition = BARE
+    assert world.settle()[0].status == "rejected"
+    assert not world.state.unapproved
+
+
+def test_a_spot_check_takes_its_share_and_the_same_calls_on_every_replay():
+    def checked():
+        world = World(replace(DEFINITION, tools={"pay": ToolPolicy(approval=0.1)}))
+        for _ in range(40):
+            world.say()
+            world.settle()
+            world.ask_for(*["pay"] * 25)
+            world.finish()
+        return [event.id for event in world.events if isinstance(event.body, e.ApprovalRequested)]
+
+    assert 70 < len(first := checked()) < 130
+    assert checked() == first
+
+
+def test_a_fork_does_not_inherit_a_waiting_call():
+    world = calling("guarded")
+    world.fork(len(world.events), continues=True)
+    assert kinds(world.settle())[-1] == "model_called"
+    assert not world.state.unapproved

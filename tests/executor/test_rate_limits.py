@@ -1,0 +1,35 @@
+"""A model's limits, through real executors. test_throttle.py has the line itself."""
+
+import asyncio
+
+from perennial import Agent, Model
+from perennial.testing import Fail, ScriptedModel
+from tests.waiting import until
+
+
+async def test_executors_share_a_models_calls_fairly_and_a_429_fails_nothing(deployment):
+    open_now, most, served = 0, 0, []
+
+    async def provider(prompt):
+        nonlocal open_now, most
+        most = max(most, open_now := open_now + 1)
+        await asyncio.sleep(0.03)
+        open_now -= 1
+        if len(model.prompts) % 40 == 0:
+            return Fail(429, retry_after=0.2)
+        served.append(prompt.text)
+        return "done"
+
+    agent, model = Agent("a", model=Model("m", max_calls=3), model_attempts=1), ScriptedModel(provider)
+    for _ in range(2):
+        await deployment.executor(agent, model=model)
+    client = deployment.client
+    await asyncio.gather(*(client.send(f"flood/{n}", "flood") for n in range(150)))
+    await until(lambda: served)
+    before = len(served)
+    await asyncio.gather(*(client.send(f"small/{n}", "small") for n in range(5)))
+    await until(lambda: len(served) == 155, timeout=60)
+
+    assert most == 3
+    assert max(at for at, text in enumerate(served) if text == "small") < before + 60 < 150
+    assert len(model.prompts) > 155
