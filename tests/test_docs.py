@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from perennial import Agent, NoAnswer
 from perennial.log.cursor import Cursor, stamp
 from perennial.testing import Harness, ScriptedModel, call
 from sandboxd.settings import Settings
@@ -36,6 +37,16 @@ async def test_the_examples_of_writing_agents_run(deployment, monkeypatch, capsy
     await deployment.executor(examples["payments"], model=ScriptedModel("Sorry.", "A voucher it is."))
     await examples["main"]()
     assert capsys.readouterr().out == "Sorry.\nA voucher it is.\n"
+
+
+async def test_the_examples_of_supervision_run():
+    examples = run_examples("docs/supervision.md")
+    assert await Harness(examples["analyst"], ScriptedModel("Fine.")).ask("Well?") == "Fine."
+    model = ScriptedModel(call("refund", payment_id="pay_7", cents=20_000), "Done.")
+    clerk = Harness(Agent("clerk", model="m", tools=[examples["refund"]]), model)
+    with pytest.raises(NoAnswer, match="approval of refund"):
+        await clerk.ask("Refund pay_7.")
+    assert await clerk.approve() == "Done."
 
 
 async def test_the_fencing_rule_for_outside_readers_is_our_own(deployment):
