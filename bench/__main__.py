@@ -11,7 +11,7 @@ import uvloop
 from bench import report
 from bench.computers import cold_resume, long_line, many_forks, restores
 from bench.contender import Result, add_load_options, read_load
-from bench.ours import failover, history, start_up
+from bench.ours import budgets, failover, history, kill, ledger, start_up
 from bench.scenarios import SCENARIOS
 from bench.workload import Load
 from perennial.core.errors import PerennialError
@@ -26,6 +26,7 @@ CONTENDERS = {
 }
 # What those contenders have no counterpart of. Each module's docstring is its method.
 ALONE = {"history": history, "failover": failover, "start-up": start_up}
+ALONE |= {"kill": kill, "ledger": ledger, "budgets": budgets}
 ALONE |= {"restores": restores, "long-line": long_line, "many-forks": many_forks, "cold-resume": cold_resume}
 
 

@@ -48,7 +48,7 @@ class ScriptedModel:
     """Speaks Chat Completions. A streamed reply has `chunks` chunks of output: filler, then the substance."""
 
     def __init__(self, chunks: int = 1) -> None:
-        self._filler = _event({"delta": {"content": "word "}, "finish_reason": None}) * (chunks - 1)
+        self._filler = WORD * (chunks - 1)
         self._words = "word " * (chunks - 1)
         self._open_turns: dict[str, Receipt] = {}
 
@@ -95,3 +95,6 @@ def _completion(kind: str, choice: dict[str, Any] | None, usage: dict[str, int] 
 
 def _event(choice: dict[str, Any] | None, usage: dict[str, int] | None = None) -> bytes:
     return b"data: %b\n\n" % _completion("chat.completion.chunk", choice, usage)
+
+
+WORD = _event({"delta": {"content": "word "}, "finish_reason": None})

@@ -13,6 +13,7 @@ from uuid import uuid4
 from confluent_kafka.admin import AdminClient
 
 from bench import servers
+from perennial import Client
 from perennial.core.errors import PerennialError
 from perennial.core.events import Event, TurnEnded
 from perennial.core.messages import InboxMessage
@@ -46,7 +47,13 @@ class Rig:
                     stack.callback(asyncio.create_task(rig._read_answers(partition)).cancel)
                 yield rig
 
-    async def executor(self, model_url: str | None) -> Process:
+    def client(self) -> Client:
+        return Client(**{name.removeprefix("PERENNIAL_").lower(): value for name, value in self._env.items()})
+
+    def supervisor(self) -> None:
+        self._stack.callback(Process([sys.executable, "-m", "perennial", "supervisor"], env=self._env).kill)
+
+    async def executor(self, model_url: str | None, **env: str) -> Process:
         ready = self._home / f"ready-{uuid4().hex}"
         command = [
             sys.executable,
@@ -56,7 +63,7 @@ class Rig:
             "http" if model_url else "in-process",
         ]
         process = Process(
-            command, env=self._env | {"OPENAI_BASE_URL": model_url or "", "OPENAI_API_KEY": "unused"}
+            command, env=self._env | env | {"OPENAI_BASE_URL": model_url or "", "OPENAI_API_KEY": "unused"}
         )
         self._stack.callback(process.kill)
         async with asyncio.timeout(60):
