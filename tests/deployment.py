@@ -24,6 +24,17 @@ from perennial.executor.process import run
 from perennial.settings import Settings
 run(Settings.load(), [Path(sys.argv[2])], on_ready=Path(sys.argv[1]).touch)
 """
+SUPERVISOR = """
+import os, sys
+from pathlib import Path
+from perennial.ledger import keeper
+from perennial.settings import Settings
+from perennial.supervisor.process import run
+from perennial.telemetry.logs import show_service_log
+keeper.SNAPSHOT_SECONDS = float(os.environ.get("SNAPSHOT_SECONDS", keeper.SNAPSHOT_SECONDS))
+show_service_log(settings := Settings.load())
+run(settings, on_ready=Path(sys.argv[1]).touch)
+"""
 
 
 class Deployment:
@@ -68,8 +79,15 @@ class Deployment:
 
     async def process(self, file, ready=True, **env):
         """An executor in a process of its own, to be killed or stopped."""
+        return await self._start(PROCESS, [file], ready, env)
+
+    async def supervisor(self, ready=True, **env):
+        """A supervisor in a process of its own. `SNAPSHOT_SECONDS="0"` has it save the ledger all the time."""
+        return await self._start(SUPERVISOR, [], ready, env)
+
+    async def _start(self, program, arguments, ready, env):
         flag = self.folder / f"ready-{uuid4().hex}"
-        process = Process([sys.executable, "-c", PROCESS, flag, file], env=self.env | env)
+        process = Process([sys.executable, "-c", program, flag, *arguments], env=self.env | env)
         process.signal = lambda name: process._child.send_signal(getattr(signal, name))
         self._stack.callback(process.kill)
         if ready:

@@ -36,6 +36,9 @@ class Settings(BaseSettings):
     stall_seconds: float = Field(30, gt=0)
     pack_bytes: int = Field(8 << 20, ge=1)
 
+    supervision: Path | None = None
+    webhook: SecretStr | None = None
+
     metrics: str | None = Field(None, pattern=r"^(\[[0-9A-Fa-f:]+\]|[\w.-]*):\d{1,5}$")
     log_format: Literal["auto", "json", "text"] = "auto"
 

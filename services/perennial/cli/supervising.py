@@ -27,6 +27,17 @@ def _whom(tree: str | None, definition: str | None, tenant: str | None, fleet: b
     return {"tree": tree, "definition": definition, "tenant": tenant, "fleet": fleet}
 
 
+@app.command()
+def supervisor() -> None:
+    """Run one supervisor: the ledger, watchdogs and notices."""
+    from perennial.settings import Settings
+    from perennial.supervisor.process import run as serve
+    from perennial.telemetry.logs import show_service_log
+
+    show_service_log(settings := Settings.load())
+    serve(settings)
+
+
 def _add_switch(action: Literal["pause", "cancel", "kill"], help: str) -> None:
     @app.command(action, help=help)
     def switch(

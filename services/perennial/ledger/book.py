@@ -76,13 +76,6 @@ class Book:
         self._changed = {}
         return changes
 
-    def dump_running(self) -> Directory:
-        plain = {
-            id: [*each[:-1], each.reserved and each.reserved.model_dump()]
-            for id, each in self.running.items()
-        }
-        return {_RUNNING: orjson.dumps(plain)}
-
     def _follow_steps(self, event: e.Event) -> None:
         body, kind = event.body, type(event.body)
         if type(body) is e.ModelCalled:
@@ -101,3 +94,8 @@ class Book:
     def _close(self, id: str) -> None:
         if (ended := self.running.pop(id, None)) and ended.reserved and ended.reserved.ticket:
             self.closed.append(ended.reserved.ticket)
+
+
+def dump_running(running: dict[str, Running]) -> Directory:
+    plain = {id: [*each[:-1], each.reserved and each.reserved.model_dump()] for id, each in running.items()}
+    return {_RUNNING: orjson.dumps(plain)}

@@ -6,10 +6,8 @@ and whatever is lost is made good from the last snapshot and the log after it.
 
 import logging
 import time
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import uuid4
-
-from confluent_kafka import Message
 
 from perennial import crashpoints
 from perennial.core.errors import Unavailable
@@ -18,8 +16,9 @@ from perennial.core.spend import held_by
 from perennial.history.reader import FORMAT
 from perennial.history.snapshots import Directory, Snapshot, Snapshots
 from perennial.ledger.balances import GENERATION, Balances, Posting
-from perennial.ledger.book import Book
+from perennial.ledger.book import Book, Running, dump_running
 from perennial.log.codec import Codec
+from perennial.log.cursor import Cursor, Stamped
 from perennial.log.topics import Topics
 from perennial.store import Lost, Store
 
@@ -29,8 +28,19 @@ SWEEP_SECONDS = 2
 SNAPSHOT_SECONDS = 60
 
 
+class _Moment(NamedTuple):
+    """The book as a posting began. Records go on being entered while Redis or the store is slow."""
+
+    cursor: Cursor
+    running: dict[str, Running]
+    closed: list[str]
+
+
 class Keeper:
-    """`cursor.offset` is that of the record which `enter` needs next. Call one method at a time."""
+    """`cursor.offset` is that of the record which `enter` needs next.
+
+    `enter`, `post` and `save` may overlap each other, but none may overlap itself.
+    """
 
     def __init__(
         self,
@@ -46,6 +56,7 @@ class Keeper:
         self._posted, self._saved = self.cursor.offset, saved[0].name
         self._unposted: Directory = {}
         self._unsaved: Directory = {}
+        self._due: tuple[Cursor, Directory] | None = None
         self._sweep_at, self._save_at = 0.0, time.monotonic() + SNAPSHOT_SECONDS
 
     @classmethod
@@ -55,7 +66,12 @@ class Keeper:
         snapshots = Snapshots(store, f"ledger/{FORMAT}/{topics.identity}/{partition}")
         return cls(partition, codec, balances, snapshots, await snapshots.latest())
 
-    async def enter(self, record: Message) -> Event | None:
+    @property
+    def is_due(self) -> bool:
+        """Whether `save` has a snapshot to write, of records that have all been entered by now."""
+        return self._due is not None
+
+    async def enter(self, record: Stamped) -> Event | None:
         """Returns its event, if it is one that counts. Raises Unavailable with nothing changed."""
         assert record.offset() == self.cursor.offset
         key = record.key()
@@ -72,23 +88,43 @@ class Keeper:
         changes = self.book.take_changes()
         self._unposted |= changes
         self._unsaved |= changes
-        outcome = await self._post(self._posted, self._unposted)
+        moment = _Moment(self.cursor.copy(), self.book.running.copy(), self.book.closed.copy())
+        outcome = await self._post(moment, self._posted, self._unposted)
         if outcome == "lacking":
-            outcome = await self._post(0, self.book.stored)
+            outcome = await self._post(moment, 0, self.book.stored)
         if outcome in ("taken", "passed"):
-            self._posted, self._unposted = self.cursor.offset, {}
-            self.book.closed.clear()
+            self._posted, self._unposted = moment.cursor.offset, {}
+            del self.book.closed[: len(moment.closed)]
             crashpoints.reach("posted")
             # Only now: no snapshot may be ahead of Redis, or the tickets that closed in between would stay.
-            if self._unsaved and time.monotonic() > self._save_at:
-                await self._save()
+            if self._unsaved and not self._due and time.monotonic() > self._save_at:
+                accounts = self._unsaved if self._saved else self.book.stored
+                self._due, self._unsaved = (moment.cursor, accounts | dump_running(moment.running)), {}
 
-    async def _post(self, base: int, accounts: Directory) -> str:
-        cursor, generation, inherited = self.cursor, self._balances.generation, None
+    async def save(self) -> None:
+        """It can always be put off: that only makes the next start read more of the log."""
+        assert self._due
+        (cursor, accounts), base = self._due, self._saved
+        name = f"{cursor.offset:020d}-{uuid4().hex[:8]}"
+        try:
+            await self._snapshots.publish(name, base, cursor, accounts)
+            self._saved = name
+            crashpoints.reach("ledger_saved")
+            if base:
+                await self._snapshots.delete_before(base)
+        except Lost:
+            self._saved, self._unsaved = "", accounts | self._unsaved
+        except Unavailable as error:
+            self._unsaved = accounts | self._unsaved
+            log.warning("The ledger of partition %d was not saved. %s", self._partition, error)
+        self._due, self._save_at = None, time.monotonic() + SNAPSHOT_SECONDS
+
+    async def _post(self, moment: _Moment, base: int, accounts: Directory) -> str:
+        cursor, generation, inherited = moment.cursor, self._balances.generation, None
         if sweeps := not self._balances.is_open or time.monotonic() > self._sweep_at:
             inherited = {
                 reserved.ticket: (reserved.scopes, held_by(reserved))
-                for _, _, _, _, reserved in self.book.running.values()
+                for _, _, _, _, reserved in moment.running.values()
                 if reserved and reserved.ticket
                 if reserved.generation != generation or not reserved.ticket.startswith(f"{cursor.epoch}.")
             }
@@ -98,7 +134,7 @@ class Keeper:
             generation,
             base,
             cursor.offset,
-            self.book.closed,
+            moment.closed,
             cursor.epoch,
             acknowledged,
             inherited,
@@ -107,18 +143,3 @@ class Keeper:
         if sweeps and outcome == "taken":
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
         return outcome
-
-    async def _save(self) -> None:
-        """It can always be put off: that only makes the next start read more of the log."""
-        self._save_at = time.monotonic() + SNAPSHOT_SECONDS
-        name, base = f"{self.cursor.offset:020d}-{uuid4().hex[:8]}", self._saved
-        accounts = (self._unsaved if base else self.book.stored) | self.book.dump_running()
-        try:
-            await self._snapshots.publish(name, base, self.cursor, accounts)
-            self._saved, self._unsaved = name, {}
-            if base:
-                await self._snapshots.delete_before(base)
-        except Lost:
-            self._saved = ""
-        except Unavailable as error:
-            log.warning("The ledger of partition %d was not saved. %s", self._partition, error)

@@ -5,13 +5,20 @@ A claim of a higher epoch is accepted, and so is the next `n` of the current one
 """
 
 from dataclasses import dataclass, field
-from typing import Any
-
-from confluent_kafka import Message
+from typing import Any, Protocol
 
 # How far the inbox, the commands and the control topic have been taken in: the next offset to read from each.
 Positions = dict[str, int]
 INBOX, COMMANDS, CONTROL = "inbox", "commands", "control"
+
+
+class Stamped(Protocol):
+    """A record of the trajectory topic, from either Kafka client."""
+
+    def offset(self) -> int | None: ...
+    def key(self) -> bytes | None: ...
+    def value(self) -> bytes | None: ...
+    def headers(self) -> Any: ...
 
 
 def stamp(epoch: int, n: int, positions: Positions | None = None) -> list[tuple[str, Any]]:
@@ -21,7 +28,7 @@ def stamp(epoch: int, n: int, positions: Positions | None = None) -> list[tuple[
     return headers
 
 
-def read_stamp(record: Message) -> tuple[int, int, dict[str, Any]]:
+def read_stamp(record: Stamped) -> tuple[int, int, dict[str, Any]]:
     """A record with no stamp is given one that no reader accepts."""
     try:
         headers: dict[str, Any] = dict(record.headers() or ())
@@ -39,7 +46,7 @@ class Cursor:
     n: int = 0
     positions: Positions = field(default_factory=dict)
 
-    def accept(self, record: Message) -> bool:
+    def accept(self, record: Stamped) -> bool:
         self.offset = (record.offset() or 0) + 1
         epoch, n, headers = read_stamp(record)
         if not (epoch > self.epoch if n == 0 else 0 < epoch == self.epoch and n == self.n + 1):

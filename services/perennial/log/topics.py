@@ -4,7 +4,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition, murmur2
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+    murmur2,
+)
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from perennial.core.errors import PerennialError, Unavailable
@@ -36,14 +43,20 @@ class Topics:
     control: str
     dead_letter: str
     replies: str
+    notices: str
     partitions: int = 0
     identity: str = ""
 
     @classmethod
     def named(cls, prefix: str, partitions: int = 0, identity: str = "") -> "Topics":
         inbox, trajectory, commands = f"{prefix}.inbox", f"{prefix}.trajectory", f"{prefix}.commands"
-        others = f"{prefix}.control", f"{prefix}.dead-letter", f"{prefix}.replies"
+        others = f"{prefix}.control", f"{prefix}.dead-letter", f"{prefix}.replies", f"{prefix}.notices"
         return cls(inbox, trajectory, commands, *others, partitions, identity)
+
+    @property
+    def supervisors(self) -> str:
+        """Their consumer group."""
+        return f"{self.trajectory.removesuffix('.trajectory')}.supervisors"
 
     def partition_of(self, agent: str) -> int:
         return murmur2(agent.encode(), self.partitions)
@@ -107,6 +120,27 @@ class Admin:
         found = self._metadata().topics.get(topic)
         return self._offsets(topic, sorted(found.partitions), end=True) if found else {}
 
+    def committed(self, group: str, topic: str, partition: int) -> int | None:
+        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition)])
+        answers = self._client.list_consumer_group_offsets([asked], request_timeout=TIMEOUT)
+        offset = self._only(answers[group]).offset
+        return offset if offset >= 0 else None
+
+    def commit(self, group: str, topic: str, partition: int, offset: int) -> None:
+        """Only for a group that has no members."""
+        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition, offset)])
+        self._only(self._client.alter_consumer_group_offsets([asked], request_timeout=TIMEOUT)[group])
+
+    def members(self, group: str) -> int:
+        answers = self._client.describe_consumer_groups([group], request_timeout=TIMEOUT)
+        return len(self._result(answers[group]).members)
+
+    def _only(self, future: Any) -> TopicPartition:
+        found: TopicPartition = self._result(future).topic_partitions[0]
+        if found.error:
+            raise self._unreachable(KafkaException(found.error))
+        return found
+
     def _offsets(self, topic: str, partitions: list[int], end: bool) -> dict[int, int]:
         asked = {
             TopicPartition(topic, each): OffsetSpec.latest() if end else OffsetSpec.earliest()
@@ -132,6 +166,7 @@ class Admin:
             names.control: (1, {"cleanup.policy": "compact"}),
             names.dead_letter: (1, _MONTH),
             names.replies: (1, _MONTH),
+            names.notices: (1, _MONTH),
         }
         replicas = min(len(metadata.brokers), 3)
         safety = {"min.insync.replicas": str(min(replicas, 2)), "unclean.leader.election.enable": "false"}

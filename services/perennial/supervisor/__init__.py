@@ -1,0 +1,1 @@
+"""The supervisor: it keeps the ledger, runs the watchdogs and sends notices."""
