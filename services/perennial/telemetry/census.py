@@ -1,21 +1,59 @@
 """How many agents there are, and what they are doing."""
 
+import asyncio
+import time
 from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, get_args
 
+from perennial.core.errors import PerennialError
 from perennial.core.ids import tenant_of
+from perennial.core.state import Status
+from perennial.history.directory import Summary
 from perennial.history.reader import History
 from perennial.telemetry.metrics import NONE, Gauge, Labels
+
+PAUSE_SECONDS = 5
+# A count reads every agent. The more there are the rarer it gets, so that it takes only this share of the time.
+SHARE = 0.02
 
 AGENTS = Gauge("agents", "Agents, by their status in `perennial ls`.", "tenant", "definition", "status")
 WAITING = Gauge("waiting_messages", "Messages that agents have yet to read.", "tenant", "definition")
 
 
-async def look(history: History, partitions: list[int]) -> None:
-    agents, waiting = Counter[Labels](), Counter[Labels]()
-    for partition in partitions:
-        for agent in await history.summaries(partition):
-            whose = tenant_of(agent.id) or NONE, agent.definition or NONE
-            agents[*whose, agent.status] += 1
-            waiting[whose] += agent.waiting
-    AGENTS.show(agents)
-    WAITING.show(waiting)
+class _Count(NamedTuple):
+    agents: Counter[Labels]
+    waiting: Counter[Labels]
+
+
+async def watch(history: History, partitions: Callable[[], Iterable[int]]) -> None:
+    counts: dict[int, _Count] = {}
+    AGENTS.source = lambda: _total(counts[each].agents for each in partitions() if each in counts)
+    WAITING.source = lambda: _total(counts[each].waiting for each in partitions() if each in counts)
+    while True:
+        spent = 0.0
+        for partition in list(partitions()):
+            began = time.monotonic()
+            try:
+                counts[partition] = _count(await history.summaries(partition))
+                spent += time.monotonic() - began
+            except PerennialError:
+                counts.pop(partition, None)
+        await asyncio.sleep(min(max(spent / SHARE, PAUSE_SECONDS), 600))
+
+
+def _count(agents: list[Summary]) -> _Count:
+    count = _Count(Counter(), Counter())
+    for agent in agents:
+        whose = tenant_of(agent.id) or NONE, agent.definition or NONE
+        count.agents[*whose, agent.status] += 1
+        count.waiting[whose] += agent.waiting
+    count.agents.update({(*whose, status): 0 for whose in count.waiting for status in get_args(Status)})
+    return count
+
+
+def _total(counts: Iterable[Counter[Labels]]) -> Counter[Labels]:
+    total = Counter[Labels]()
+    for count in counts:
+        total.update(count)  # Unlike `+`, it keeps the zeros.
+    return total

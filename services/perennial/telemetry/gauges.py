@@ -1,7 +1,6 @@
 """The supervisor's gauges, which it looks up in Kafka and Redis: lag, switches, budgets and agents."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -18,8 +17,6 @@ from perennial.telemetry import budgets, census
 from perennial.telemetry.metrics import Gauge, Labels, lags
 
 LOOK_SECONDS = 2
-# A look that is slow, as a count of a million agents is, takes no more than this share of the time.
-MAX_SHARE = 0.02
 
 PARTITIONS = Gauge("partitions", "Partitions that the deployment has.")
 KEPT = Gauge("ledger_partitions", "Partitions whose ledger this supervisor keeps.")
@@ -43,7 +40,7 @@ async def watch(kafka: Kafka, history: History, balances: Balances, rules: Rules
         [
             _repeat(lambda: _look_at_lag(kafka, history, dict(cursors())), LEDGER_LAG, INBOX_LAG),
             _repeat(lambda: budgets.look(balances, rules), budgets.SPENT, budgets.HELD),
-            _repeat(lambda: census.look(history, list(cursors())), census.AGENTS, census.WAITING),
+            census.watch(history, cursors),
         ]
     )
 
@@ -51,14 +48,12 @@ async def watch(kafka: Kafka, history: History, balances: Balances, rules: Rules
 async def _repeat(look: Callable[[], Awaitable[None]], *gauges: Gauge) -> None:
     """What cannot be looked up is not shown, since an old figure would pass for the truth."""
     while True:
-        began, pause = time.monotonic(), 0.0
         try:
             await look()
-            pause = min((time.monotonic() - began) / MAX_SHARE, 600)
         except PerennialError:
             for gauge in gauges:
                 gauge.show({})
-        await asyncio.sleep(max(pause, LOOK_SECONDS))
+        await asyncio.sleep(LOOK_SECONDS)
 
 
 async def _look_at_lag(kafka: Kafka, history: History, cursors: Mapping[int, Cursor]) -> None:

@@ -29,7 +29,9 @@ WATCHDOGS = Counter("watchdog_trips", "Times that a watchdog acted.", "watchdog"
 def count_event(event: e.Event, definition: str | None, model: str | None) -> None:
     """Call it once for each new event, and not for a replay. `model` is the one that `event.usage` is of."""
     EVENTS.add()
-    tenant, definition, body = tenant_of(event.agent) or NONE, definition or NONE, event.body
+    tenant, body = tenant_of(event.agent) or NONE, event.body
+    # An agent's first message comes before its definition is recorded.
+    definition = definition or (body.definition if type(body) is e.MessageReceived else None) or NONE
     if event.usage:
         _count_usage(event.usage, tenant, definition, model or NONE)
     if event.steps:
@@ -40,7 +42,7 @@ def count_event(event: e.Event, definition: str | None, model: str | None) -> No
         COMPUTER.of(tenant, definition).add(event.computer_ms / 1000)
 
     if type(body) is e.MessageReceived:
-        MESSAGES.of(tenant, body.definition or NONE if definition is NONE else definition).add()
+        MESSAGES.of(tenant, definition).add()
     elif type(body) is e.TurnEnded:
         TURNS.of(tenant, definition, body.status).add()
     elif type(body) is e.ComputerCheckpointed:
@@ -73,7 +75,7 @@ def count_notice(kind: str) -> None:
 
 
 def count_delivery(channel_kind: str, outcome: str) -> None:
-    """`outcome` is `delivered`, or a word for what went wrong. Any other than `delivered` counts towards an alert."""
+    """The alerts take any `outcome` but `delivered` for a failure."""
     DELIVERIES.of(channel_kind, outcome).add()
 
 

@@ -4,18 +4,18 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from aiohttp import web
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
-    CollectorRegistry,
     Metric,
     ProcessCollector,
     generate_latest,
 )
 
 from perennial.core.errors import PerennialError
-from perennial.telemetry.metrics import FAMILIES
+from perennial.telemetry.metrics import FAMILIES, Labels
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +45,13 @@ async def _listen(runner: web.AppRunner, address: str) -> None:
 
 
 def _make_app(is_ready: Callable[[], bool]) -> web.Application:
-    registry = CollectorRegistry()
-    registry.register(_Families())
-    ProcessCollector(registry=registry)
+    process, scraped = ProcessCollector(registry=None), set[Labels]()
 
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        )
+    async def metrics(request: web.Request) -> web.Response:
+        is_prometheus = "X-Prometheus-Scrape-Timeout-Seconds" in request.headers
+        found = [*process.collect(), *_collect(scraped if is_prometheus else None)]
+        body = await asyncio.to_thread(generate_latest, _Page(found))
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -65,11 +64,22 @@ def _make_app(is_ready: Callable[[], bool]) -> web.Application:
     return app
 
 
-class _Families:
-    def collect(self) -> Iterator[Metric]:
-        for family in FAMILIES:
-            metric = Metric(family.name, family.help, family.kind)
-            for sample in family.samples():
-                metric.add_sample(*sample)
-            if metric.samples:
-                yield metric
+def _collect(scraped: set[Labels] | None) -> Iterator[Metric]:
+    """Prometheus is first shown each counter at 0. Or `increase` would miss a first alarm, and a first dollar."""
+    for family in FAMILIES:
+        metric = Metric(family.name, family.help, family.kind)
+        for name, labels, value in family.samples():
+            series = name, *labels.values()
+            if scraped is not None and family.kind == "counter" and series not in scraped:
+                scraped.add(series)
+                value = 0
+            metric.add_sample(name, labels, value)
+        if metric.samples:
+            yield metric
+
+
+class _Page(NamedTuple):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
