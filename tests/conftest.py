@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.upper().startswith(("PERENNIAL_", "OPENAI_", "SANDBOXD_")) and not name.startswith(
+        if name.upper().startswith(("PERENNIAL_", "OPENAI_", "SANDBOXD_", "OTEL_")) and not name.startswith(
             "PERENNIAL_TEST_"
         ):
             monkeypatch.delenv(name)

@@ -1,9 +1,11 @@
 """The real servers behind the fixtures in conftest.py. Each listens on loopback only."""
 
+import json
 import os
 import subprocess
 from contextlib import closing, contextmanager
 
+import aiohttp
 import docker
 import trustme
 from cryptography.hazmat.primitives import serialization as pem
@@ -138,6 +140,47 @@ class SeaweedFS(Server):
         command = f"s3.bucket.create -name {self.url.removeprefix('s3://')}"
         shell = [self._weed, "shell", f"-master={self._master}"]
         subprocess.run(shell, input=command, text=True, check=True, capture_output=True, timeout=60)
+
+
+def prometheus_program(name):
+    """From Debian, because conda-forge's package has no promtool. Newer releases pack that apart."""
+
+    def unpack(to):
+        for package in "prometheus", "promtool":
+            if not (to / "usr/bin" / package).exists():
+                subprocess.run(["apt-get", "download", package], cwd=to, check=True, capture_output=True)
+                subprocess.run(["dpkg-deb", "--extract", *to.glob(f"{package}_*.deb"), to], check=True)
+
+    return cached("debian-prometheus", unpack) / "usr/bin" / name
+
+
+class Prometheus(Server):
+    """`jobs` are its scrape configs."""
+
+    name = "prometheus"
+    _ready_line = b"Server is ready to receive web requests"
+
+    def __init__(self, folder, jobs, rules):
+        super().__init__(folder)
+        pace = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config = {"global": pace, "scrape_configs": jobs, "rule_files": [str(rules)]}
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+
+    def _launch(self):
+        flags = (
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address={LOOPBACK}:{self.port}",
+        )
+        return Process([prometheus_program("prometheus"), *flags], log=self.log, cwd=self.folder)
+
+    async def ask(self, path, **params):
+        async with aiohttp.request(
+            "GET", f"http://{LOOPBACK}:{self.port}/api/v1/{path}", params=params
+        ) as response:
+            answer = await response.json()
+        assert answer["status"] == "success", (params, answer)
+        return answer["data"]
 
 
 class Apicurio(Server):
