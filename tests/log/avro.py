@@ -126,7 +126,7 @@ def _shape(schema):
 
 def regenerated(kind):
     """The text of the implied schema, with the `doc`s of the latest version."""
-    schema, latest = implied(kind), named_types(json.loads(versions(kind)[-1].text))
+    schema, latest = implied(kind), named_types([json.loads(each.text) for each in versions(kind)[-1:]])
     for name, record in named_types(schema).items():
         before = latest.get(name, {})
         pairs = [(field, _fields(before).get(field["name"], {})) for field in record.get("fields", ())]

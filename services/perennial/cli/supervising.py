@@ -107,6 +107,14 @@ def budget(
 
 
 @app.command()
+def top(as_json: AsJson = False) -> None:
+    """Show the fastest spenders, and who is messaging them."""
+    from perennial.cli.top import top
+
+    run(top(as_json))
+
+
+@app.command()
 def approvals(
     agent: Annotated[str | None, Argument(metavar="ID", help="Only this agent's.")] = None,
     as_json: AsJson = False,

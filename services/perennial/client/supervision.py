@@ -15,12 +15,14 @@ from perennial.client.connection import ACKNOWLEDGE_SECONDS, Connection, acknowl
 from perennial.client.whom import Whom, scope_if_any, scope_of, user
 from perennial.core.errors import PerennialError, Unavailable, explain
 from perennial.core.events import Action, ApprovalDecided, Limit, Period, Record, Switch, Verdict
+from perennial.core.messages import Spending
 from perennial.core.rules import Rules
 from perennial.core.spend import Spend
 from perennial.core.state import State
 from perennial.core.text import clean
 from perennial.history.reader import NotFound
 from perennial.ledger.balances import Balances
+from perennial.ledger.spenders import Board
 from perennial.log.control import Controls, checked, key_of, publish
 from perennial.tasks import now_ms
 
@@ -110,6 +112,11 @@ class Supervision(Connection):
             raise PerennialError("The ledger's periods are hour, day, month and lifetime.")
         (balance,) = await self._balances.read([scope_of(agent, whom)])
         return balance.spent(per, now_ms())
+
+    async def top(self) -> list[Spending]:
+        """The 20 agents that have spent fastest in the last few minutes, and who is messaging them."""
+        board = Board(self._redis, self._history.namespace, self._kafka.topics.partitions)
+        return await board.top()
 
     async def approvals(self, agent: str | None = None) -> list[Pending]:
         """The calls that wait for a person, oldest first."""

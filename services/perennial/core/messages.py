@@ -118,3 +118,34 @@ class DeadLetter(Record):
     headers: tuple[Header, ...] = ()
     value: bytes | None = None
     stored: Blob | None = None
+
+
+class Source(Record):
+    """Who has sent an agent messages in the last few minutes, and how many."""
+
+    name: str
+    messages: int
+
+
+class Spending(Record):
+    """What an agent has spent a minute, over the last few. `usd` is 0 on a model with no known price."""
+
+    agent: str
+    definition: str | None = None
+    usd: float = 0.0
+    tokens: float = 0.0
+    steps: float = 0.0
+    sources: tuple[Source, ...] = ()
+
+
+class Notice(Record):
+    """What an operator should know. It may come twice, with the same `id`. `agent` is set if it is about only one."""
+
+    id: str
+    kind: str
+    time: int
+    text: str
+    scope: str
+    agent: str | None = None
+    events: tuple[str, ...] = ()
+    spenders: tuple[Spending, ...] = ()

@@ -36,7 +36,10 @@ class Running(NamedTuple):
 
 
 class Book:
-    """`running` is by step ID, or for a computer by agent. `closed` gathers the tickets that hold nothing more."""
+    """`running` is by step ID, or for a computer by agent. `closed` gathers the tickets that hold nothing more.
+
+    `ended` is what the latest event took out of `running`.
+    """
 
     def __init__(self, stored: Directory) -> None:
         running: dict[str, list[Any]] = orjson.loads(stored.pop(_RUNNING, b"{}"))
@@ -45,6 +48,7 @@ class Book:
             for id, (agent, type, name, since, reserved) in running.items()
         }
         self.closed: list[str] = []
+        self.ended: Running | None = None
         self.stored = stored
         self._changed: dict[str, Account] = {}
 
@@ -55,6 +59,7 @@ class Book:
 
     def enter(self, event: e.Event) -> None:
         own, body = f"agent:{event.agent}", event.body
+        self.ended = None
         if type(body) is e.DefinitionChanged:
             self._changed[own] = self.account(own)._replace(definition=body.name)
         elif type(body) is e.Forked:
@@ -92,7 +97,8 @@ class Book:
             self._close(body.step)  # type: ignore[union-attr]
 
     def _close(self, id: str) -> None:
-        if (ended := self.running.pop(id, None)) and ended.reserved and ended.reserved.ticket:
+        self.ended = ended = self.running.pop(id, None)
+        if ended and ended.reserved and ended.reserved.ticket:
             self.closed.append(ended.reserved.ticket)
 
 

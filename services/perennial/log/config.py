@@ -86,6 +86,10 @@ def kafka_config(settings: Settings, role: Role) -> dict[str, Any]:
     return ours | _DEFAULTS[role] | given | _REQUIRED[role] | {"bootstrap.servers": settings.kafka}
 
 
+def supervisors_group(settings: Settings) -> str:
+    return f"{settings.topic_prefix}.supervisors"
+
+
 def check_given(settings: Settings) -> None:
     """Have librdkafka judge the operator's settings for each role, without connecting."""
     if not (given := _given(settings)):

@@ -10,7 +10,7 @@ from fastavro import parse_schema
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from perennial.core.events import Event, Record
-from perennial.core.messages import Command, Control, DeadLetter, InboxMessage, Reply
+from perennial.core.messages import Command, Control, DeadLetter, InboxMessage, Notice, Reply
 from perennial.log.avro_writer import Write, writer_for
 
 R = TypeVar("R", bound=Record)
@@ -24,6 +24,7 @@ FOLDERS: dict[type[Record], str] = {
     Control: "control",
     DeadLetter: "dead-letter",
     Reply: "replies",
+    Notice: "notices",
 }
 # The wheel carries a copy. A checkout has them at its top.
 _PACKAGE = Path(__file__).parents[1]

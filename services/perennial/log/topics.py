@@ -53,11 +53,6 @@ class Topics:
         others = f"{prefix}.control", f"{prefix}.dead-letter", f"{prefix}.replies", f"{prefix}.notices"
         return cls(inbox, trajectory, commands, *others, partitions, identity)
 
-    @property
-    def supervisors(self) -> str:
-        """Their consumer group."""
-        return f"{self.trajectory.removesuffix('.trajectory')}.supervisors"
-
     def partition_of(self, agent: str) -> int:
         return murmur2(agent.encode(), self.partitions)
 
@@ -78,9 +73,7 @@ class Admin:
         self._names = Topics.named(settings.topic_prefix)
         self._complaint: KafkaError | None = None
         check_given(settings)
-        config = kafka_config(settings, "admin")
-        config["error_cb"] = self._on_error
-        self._client = AdminClient(config)
+        self._client = self._connect()
 
     def open(self, create: bool) -> Topics:
         """Check that the topics are fit for use. With `create`, first make those that are missing."""
@@ -122,24 +115,33 @@ class Admin:
 
     def committed(self, group: str, topic: str, partition: int) -> int | None:
         asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition)])
-        answers = self._client.list_consumer_group_offsets([asked], request_timeout=TIMEOUT)
-        offset = self._only(answers[group]).offset
+        offset = self._ask_coordinator(self._client.list_consumer_group_offsets, asked).offset
         return offset if offset >= 0 else None
 
     def commit(self, group: str, topic: str, partition: int, offset: int) -> None:
         """Only for a group that has no members."""
         asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition, offset)])
-        self._only(self._client.alter_consumer_group_offsets([asked], request_timeout=TIMEOUT)[group])
+        self._ask_coordinator(self._client.alter_consumer_group_offsets, asked)
 
     def members(self, group: str) -> int:
         answers = self._client.describe_consumer_groups([group], request_timeout=TIMEOUT)
         return len(self._result(answers[group]).members)
 
-    def _only(self, future: Any) -> TopicPartition:
-        found: TopicPartition = self._result(future).topic_partitions[0]
+    def _ask_coordinator(self, call: Any, asked: ConsumerGroupTopicPartitions) -> TopicPartition:
+        try:
+            (answer,) = call([asked], request_timeout=TIMEOUT).values()
+            found: TopicPartition = self._result(answer).topic_partitions[0]
+        except Unavailable:
+            # After a long outage, a client's requests to a group's coordinator can time out for ever.
+            if call.__self__ is self._client:
+                self._client = self._connect()
+            raise
         if found.error:
             raise self._unreachable(KafkaException(found.error))
         return found
+
+    def _connect(self) -> AdminClient:
+        return AdminClient(kafka_config(self._settings, "admin") | {"error_cb": self._on_error})
 
     def _offsets(self, topic: str, partitions: list[int], end: bool) -> dict[int, int]:
         asked = {

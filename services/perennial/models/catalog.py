@@ -1,6 +1,8 @@
 """The file that `PERENNIAL_MODELS` names: TOML, with one table for each model."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -18,13 +20,20 @@ def load_models(path: Path | None) -> dict[str, Model]:
     if path is None:
         return {}
     path = path.expanduser()
+    with toml_file(path, f"the models in {path} (PERENNIAL_MODELS)") as tables:
+        return {name: _model(name, table, path.absolute().parent) for name, table in tables.items()}
+
+
+@contextmanager
+def toml_file(path: Path, what: str) -> Iterator[dict[str, Any]]:
+    """Its tables. An error in reading them, or in the block that uses them, says that `what` cannot be loaded."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise PerennialError(f"It is over the limit of {MAX_BYTES:,} bytes.")
-        tables = tomllib.loads(content.decode("utf-8-sig"))
-        return {name: _model(name, table, path.absolute().parent) for name, table in tables.items()}
+        yield tomllib.loads(content.decode("utf-8-sig"))
+        return
     except OSError as error:
         reason = f"{error.strerror}."
     except UnicodeDecodeError:
@@ -33,7 +42,7 @@ def load_models(path: Path | None) -> dict[str, Model]:
         reason = f"It is not valid TOML: {error}."
     except PerennialError as error:
         reason = str(error)
-    raise PerennialError(f"Cannot load the models in {path} (PERENNIAL_MODELS). {reason}")
+    raise PerennialError(f"Cannot load {what}. {reason}")
 
 
 def _model(name: str, table: object, folder: Path) -> Model:

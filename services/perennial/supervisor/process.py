@@ -11,6 +11,7 @@ from collections.abc import Callable
 import uvloop
 
 from perennial.settings import Settings
+from perennial.supervisor.services import Services
 from perennial.supervisor.supervisor import Supervisor
 from perennial.tasks import first_of
 from perennial.telemetry.endpoint import serve
@@ -18,15 +19,36 @@ from perennial.telemetry.endpoint import serve
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 4
+REPEAT_SECONDS = 30
 
 
 def run(settings: Settings, on_ready: Callable[[], None] = lambda: None) -> None:
     """Run until SIGTERM or SIGINT."""
+    for name in "aiokafka", "aiokafka.consumer.fetcher", "aiokafka.consumer.group_coordinator":
+        logging.getLogger(name).addFilter(_Seldom())
     uvloop.run(_serve(settings, on_ready))
 
 
+class _Seldom(logging.Filter):
+    """While Kafka is down, aiokafka says so fifty times a second. It also warns of each rebalance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_at: dict[int, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if (
+            "is rebalancing" in str(record.msg)
+            or record.created < self._said_at.get(record.lineno, 0) + REPEAT_SECONDS
+        ):
+            return False
+        self._said_at[record.lineno] = record.created
+        return True
+
+
 async def _serve(settings: Settings, on_ready: Callable[[], None]) -> None:
-    async with Supervisor.open(settings) as supervisor:
+    async with Services.open(settings) as services:
+        supervisor = Supervisor(services)
 
         def ready() -> None:
             gc.freeze()

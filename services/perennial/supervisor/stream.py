@@ -1,48 +1,28 @@
 """The Faust application: it shares the trajectory topic's partitions among supervisors, and brings their records.
 
 It commits only what `commit` is given. Faust's own acknowledgements could not cover the records that a partition
-reads for itself, and a commit that fails would crash it.
+reads for itself.
 """
 
 import asyncio
+import logging
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 import faust
-from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.app import BootStrategy
-from faust.types import TP, Message
+from faust.types import TP
 
 from perennial.core.errors import PerennialError, Unavailable
-from perennial.log.config import kafka_config
+from perennial.log.config import kafka_config, supervisors_group
 from perennial.log.topics import Topics
 from perennial.settings import Settings
 from perennial.supervisor.credentials import check_compression, credentials_from
+from perennial.supervisor.transport import Consumer, Record, Transport
 
 COMMIT_SECONDS = 2
-
-
-class Record:
-    """Faust's message, in the shape of librdkafka's."""
-
-    __slots__ = ("_message",)
-
-    def __init__(self, message: Message) -> None:
-        self._message = message
-
-    def offset(self) -> int:
-        return self._message.offset
-
-    def key(self) -> bytes | None:
-        return self._message.key
-
-    def value(self) -> bytes | None:
-        return self._message.value
-
-    def headers(self) -> Any:
-        return self._message.headers
 
 
 class _ReadsOnly(BootStrategy):
@@ -52,6 +32,10 @@ class _ReadsOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ReadsOnly
+    logger = logging.getLogger("faust")
+
+    def _new_transport(self) -> Transport:
+        return Transport(self.conf.broker, self)
 
     def _create_directories(self) -> None:
         """It has no tables to keep in them."""
@@ -73,7 +57,8 @@ def faust_options(settings: Settings) -> dict[str, Any]:
         "broker_request_timeout": 5 * session,
         "broker_heartbeat_interval": 0.3,
         "consumer_auto_offset_reset": "latest",  # What lies before, a partition reads for itself.
-        "stream_buffer_maxsize": 1000,
+        "broker_max_poll_records": 2000,
+        "stream_buffer_maxsize": 32,
         "stream_wait_empty": False,
         "table_standby_replicas": 0,  # With that, and no tables, partitions are dealt out in turn.
         "topic_allow_declare": False,
@@ -91,20 +76,20 @@ class Stream:
         self,
         settings: Settings,
         topics: Topics,
-        on_record: Callable[[int, Record], None],
+        on_records: Callable[[int, list[Record]], Awaitable[None]],
         on_assign: Callable[[set[int]], Awaitable[None]],
         on_revoke: Callable[[], Awaitable[None]],
     ) -> None:
         self._topic = topics.trajectory
-        self._app = app = _App(topics.supervisors, **faust_options(settings))
+        self._app = app = _App(supervisors_group(settings), **faust_options(settings))
 
         @app.agent(app.topic(topics.trajectory, acks=False), concurrency=1)
-        async def ledger(stream: faust.StreamT[bytes]) -> None:
+        async def ledger(stream: Any) -> None:
             async for event in stream.noack().events():
-                on_record(event.message.partition, Record(event.message))
+                await on_records(event.message.partition, event.message.records)
 
-        async def assigned(_: object, partitions: set[TP], **__: object) -> None:
-            await on_assign({each.partition for each in partitions})
+        async def assigned(_: object, /, *assignment: set[TP], **__: object) -> None:
+            await on_assign({each.partition for each in assignment[0]})
 
         async def revoked(*_: object, **__: object) -> None:
             await on_revoke()
@@ -122,10 +107,8 @@ class Stream:
             await self._app.stop()
 
     async def commit(self, offsets: dict[int, int]) -> None:
-        thread = self._app.consumer._thread  # type: ignore[attr-defined]
-        asked = {TopicPartition(self._topic, partition): offset for partition, offset in offsets.items()}
         try:
             async with asyncio.timeout(COMMIT_SECONDS):
-                await thread.call_thread(thread._ensure_consumer().commit, asked)
+                await cast(Consumer, self._app.consumer).commit_exactly(self._topic, offsets)
         except (KafkaError, TimeoutError) as error:
             raise Unavailable(f"Kafka did not take the supervisor's offsets: {error!r}.") from None

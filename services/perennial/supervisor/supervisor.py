@@ -1,23 +1,18 @@
-"""The supervisor: its connections, its place in the group, and its partitions."""
+"""The supervisor: its place in the group, and its partitions."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from perennial.core.errors import Unavailable
-from perennial.history.projection import connect
-from perennial.history.reader import History
-from perennial.ledger.balances import Balances
-from perennial.log.kafka import Kafka
-from perennial.settings import Settings
-from perennial.store import Store
+from perennial.log.cursor import Cursor
+from perennial.supervisor.notices.courier import Courier
 from perennial.supervisor.partition import Partition
 from perennial.supervisor.services import Services
-from perennial.supervisor.stream import Record, Stream
-from perennial.tasks import first_of, together
-
-log = logging.getLogger(__name__)
+from perennial.supervisor.stream import Stream
+from perennial.supervisor.transport import Record
+from perennial.tasks import first_of, patiently, together
+from perennial.telemetry.ledger import watch
 
 COMMIT_SECONDS = 1
 
@@ -28,60 +23,74 @@ class Supervisor:
         self._stream = Stream(
             services.settings, services.kafka.topics, self._give, self._assigned, self._commit
         )
-        self._partitions: dict[int, Partition] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._partitions: dict[int, Partition] = {}  # Those of the tasks that are open.
         self._committed: dict[int, int] = {}
         self._has_joined = False
-        self._ended = asyncio.get_running_loop().create_future()
-
-    @classmethod
-    @asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator["Supervisor"]:
-        async with AsyncExitStack() as stack:
-            store = Store.open(settings.store_url)
-            redis = await stack.enter_async_context(connect(settings))
-            kafka = await stack.enter_async_context(Kafka.open(settings, create=True))
-            history = History(kafka.topics, kafka.codec, redis, store)
-            balances = Balances(redis, history.namespace, kafka.topics.partitions)
-            yield cls(Services(settings, kafka, store, history, balances))
+        self._stopping = asyncio.Event()
+        self._failure: BaseException | None = None
 
     def is_ready(self) -> bool:
-        return self._has_joined and all(partition.is_ready for partition in self._partitions.values())
+        """Whether it has joined the group, and has found its place in each partition that it got."""
+        return self._has_joined and sum(each.is_ready for each in self._partitions.values()) == len(
+            self._tasks
+        )
 
-    def stop(self, error: BaseException | None = None) -> None:
-        if not self._ended.done():
-            self._ended.set_result(error)
+    def stop(self, failure: BaseException | None = None) -> None:
+        self._failure = self._failure or failure
+        self._stopping.set()
 
     async def run(self, on_ready: Callable[[], None]) -> None:
-        await first_of(
-            self._serve(), self._stream.run(), together([self._announce(on_ready), self._keep_committing()])
-        )
+        services = self._services
+        duties = [
+            self._announce(on_ready),
+            self._keep_committing(),
+            services.switchboard.follow(),
+            services.spenders.share(),
+        ]
+        if services.settings.metrics:
+            rules = services.switchboard.rules
+            duties.append(watch(services.kafka, services.history, services.balances, rules, self._cursors))
+        await first_of(self._serve(), self._stream.run(), together(duties))
 
     async def _serve(self) -> None:
         try:
-            if error := await self._ended:
-                raise error
+            await self._stopping.wait()
+            if self._failure:
+                raise self._failure
             await self._commit()
         finally:
-            await self._release(set(self._partitions))
+            await self._release(set(self._tasks))
 
-    def _give(self, number: int, record: Record) -> None:
+    async def _give(self, number: int, records: list[Record]) -> None:
         if partition := self._partitions.get(number):
-            partition.give(record)
+            await partition.give(records)
 
     async def _assigned(self, numbers: set[int]) -> None:
-        await self._release(self._partitions.keys() - numbers)
+        await self._release(self._tasks.keys() - numbers)
         for partition in self._partitions.values():
             partition.reassign()
-        for number in () if self._ended.done() else numbers - self._partitions.keys():
-            self._partitions[number] = Partition(self._services, number)
-            self._tasks[number] = task = asyncio.create_task(self._partitions[number].run())
+        for number in () if self._stopping.is_set() else numbers - self._tasks.keys():
+            self._tasks[number] = task = asyncio.create_task(self._supervise(number))
             task.add_done_callback(lambda task: None if task.cancelled() else self.stop(task.exception()))
         self._has_joined, self._committed = True, {}
 
-    async def _release(self, numbers: set[int]) -> None:
-        for number in numbers:
+    async def _supervise(self, number: int) -> None:
+        """Whoever has the first partition also delivers the notices."""
+        services, channels = self._services, self._services.policy.channels
+        couriers = [
+            Courier(services.settings, services.kafka, channels, name) for name in channels if number == 0
+        ]
+        await together([self._keep(number), *(courier.run() for courier in couriers)])
+
+    async def _keep(self, number: int) -> None:
+        self._partitions[number] = partition = await patiently(lambda: Partition.open(self._services, number))
+        try:
+            await partition.run()
+        finally:
             del self._partitions[number]
+
+    async def _release(self, numbers: set[int]) -> None:
         if tasks := [self._tasks.pop(number) for number in numbers]:
             for task in tasks:
                 task.cancel()
@@ -106,3 +115,6 @@ class Supervisor:
             with suppress(Unavailable):
                 await self._stream.commit(offsets)
                 self._committed = offsets
+
+    def _cursors(self) -> dict[int, Cursor]:
+        return {number: each.keeper.cursor for number, each in self._partitions.items()}

@@ -1,0 +1,1 @@
+"""Notices: what they say, and delivering them from their topic to each channel."""

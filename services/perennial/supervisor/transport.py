@@ -1,0 +1,53 @@
+"""Faust's aiokafka transport, changed to pass on all that a fetch brings of a partition as one message.
+
+Faust starts four tasks for each message, which would cost more than all that the supervisor does with a record.
+"""
+
+from typing import Any
+
+from aiokafka import TopicPartition
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage
+
+
+class Record:
+    """aiokafka's record, in the shape of librdkafka's."""
+
+    __slots__ = ("_record",)
+
+    def __init__(self, record: Any) -> None:
+        self._record = record
+
+    def offset(self) -> Any:
+        return self._record.offset
+
+    def key(self) -> Any:
+        return self._record.key
+
+    def value(self) -> Any:
+        return self._record.value
+
+    def headers(self) -> Any:
+        return self._record.headers
+
+
+class Consumer(driver.Consumer):
+    logger = driver.logger
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> dict[TP, list[Any]]:
+        fetched = await super()._getmany(active_partitions, timeout)
+        return {where: [records] for where, records in fetched.items() if records}
+
+    def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        message = super()._to_message(tp, record[-1])
+        vars(message)["records"] = list(map(Record, record))
+        return message
+
+    async def commit_exactly(self, topic: str, offsets: dict[int, int]) -> None:
+        """Raises aiokafka's errors, where Faust's own commit would crash the application."""
+        asked = {TopicPartition(topic, partition): offset for partition, offset in offsets.items()}
+        await self._thread.call_thread(self._thread._ensure_consumer().commit, asked)
+
+
+class Transport(driver.Transport):
+    Consumer = Consumer
