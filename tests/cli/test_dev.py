@@ -70,12 +70,19 @@ async def test_dev_restarts_what_dies_keeps_its_data_and_leaves_nothing_behind(t
         assert dev.file == before
 
         [executor] = before["executor_pids"]
-        for victim in psutil.Process(executor), child(dev, "redis-server"), child(dev, "server.properties"):
+        servers = child(dev, "redis-server"), child(dev, "server.properties")
+        for victim in psutil.Process(executor), psutil.Process(before["supervisor_pid"]), *servers:
             victim.kill()
         await until(lambda: dev.file["executor_pids"] not in ([], [executor]), timeout=90)
         assert "The tool says" in (await run("send", "ada", "What time is it?", "--wait")).out
         assert psutil.Process(*dev.file["executor_pids"]).ppid() == dev.process.pid
-        assert dev.file | {"executor_pids": [executor]} == before
+        assert dev.file | {name: before[name] for name in ("executor_pids", "supervisor_pid")} == before
+        assert psutil.Process(dev.file["supervisor_pid"]).ppid() == dev.process.pid
+
+        async def top_names_ada():
+            return "ada" in (await run("top")).out
+
+        await until(top_names_ada, timeout=90)
         log = (await run("log", "ada", "--json")).out
 
         dev.process.send_signal(signal.SIGINT)
@@ -94,6 +101,8 @@ async def test_dev_restarts_what_dies_keeps_its_data_and_leaves_nothing_behind(t
 
 async def test_an_edit_is_handed_over_to_and_a_broken_one_is_not(deployment, agents, scripted_url):
     project, env = agents.parent, deployment.env | {"OPENAI_BASE_URL": scripted_url}
+    (policy := project / "supervision.toml").write_text("")
+    env["PERENNIAL_SUPERVISION"] = str(policy)
     async with running_dev(deployment.folder, agents, env=env) as dev, Client() as client:
         [old] = dev.file["executor_pids"]
         message = await client.send("ada", "slow")
@@ -120,6 +129,12 @@ async def test_an_edit_is_handed_over_to_and_a_broken_one_is_not(deployment, age
         agents.write_text(AGENTS + 'VERSION = "three"')
         await until(lambda: not psutil.pid_exists(new))
         assert await client.ask("ada", "version") == "three"
+
+        supervisor = dev.file["supervisor_pid"]
+        policy.write_text("[watchdogs.lop]")
+        assert "has no 'lop'" in await dev.says("The supervisor goes on as it was")
+        policy.write_text("[watchdogs.loop]")
+        await until(lambda: dev.file["supervisor_pid"] not in (supervisor, None))
 
         dev.process.terminate()
         assert await dev.process.wait() == 0

@@ -1,3 +1,4 @@
+from perennial import Budget
 from perennial.testing import ScriptedModel, ScriptedServer
 from tests.cli.command import deaf_address, run
 from tests.waiting import until
@@ -51,6 +52,18 @@ async def test_messages_that_no_executor_reads_are_a_failure(perennial, deployme
     assert result.status == 1
     assert "1 message unread" in result.out
     assert "perennial executor FILE" in result.out
+
+
+async def test_a_shared_budget_with_no_supervisor_and_a_wrong_watchdog_are_failures(deployment, shop):
+    await deployment.client.set_budget(Budget(steps=100, per="day"), fleet=True)
+    (file := deployment.folder / "supervision.toml").write_text('[watchdogs.loop]\naction = "stop"')
+
+    result = await run("doctor", "--json", env=deployment.env | {"PERENNIAL_SUPERVISION": str(file)})
+
+    failed = {each["check"]: each["text"] for each in result.json if each["status"] == "failed"}
+    assert list(failed) == ["supervisors", "supervision"]
+    assert "100 steps a day for fleet" in failed["supervisors"]
+    assert "[watchdogs.loop], action" in failed["supervision"]
 
 
 async def test_servers_that_do_not_answer_are_named_and_their_secrets_are_not():

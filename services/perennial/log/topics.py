@@ -141,7 +141,9 @@ class Admin:
         return found
 
     def _connect(self) -> AdminClient:
-        return AdminClient(kafka_config(self._settings, "admin") | {"error_cb": self._on_error})
+        config = kafka_config(self._settings, "admin")
+        config["error_cb"] = self._on_error
+        return AdminClient(config)
 
     def _offsets(self, topic: str, partitions: list[int], end: bool) -> dict[int, int]:
         asked = {

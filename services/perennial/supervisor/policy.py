@@ -44,7 +44,7 @@ def load_policy(settings: Settings) -> Policy:
 def _read(tables: dict[str, Any], folder: Path) -> Policy:
     tables = entries(tables, "The file", ["version", "watchdogs", "channels"])
     if tables.get("version", 1) != 1:
-        raise PerennialError("This release reads only `version = 1`.")
+        raise PerennialError("This release reads only `version = 1`, with no quotes.")
     given = entries(tables.get("watchdogs", {}), "[watchdogs]", [kind.name for kind in WATCHDOGS])
     watchdogs = [kind.read(given.get(kind.name, {}), f"[watchdogs.{kind.name}]") for kind in WATCHDOGS]
     channels = entries(tables.get("channels", {}), "[channels]")

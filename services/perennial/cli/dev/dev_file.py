@@ -33,10 +33,11 @@ class DevFile:
         self._content |= {name.lower(): sandboxd.get(name) for name in ("SANDBOXD_URL", "SANDBOXD_TOKEN")}
         self._held: IO[str] | None = None
 
-    def update(self, executor_pids: list[int]) -> None:
-        if self._content.get("executor_pids") == executor_pids and self._path.exists():
+    def update(self, executor_pids: list[int], supervisor_pid: int | None) -> None:
+        content = self._content | {"executor_pids": executor_pids, "supervisor_pid": supervisor_pid}
+        if content == self._content and self._path.exists():
             return
-        self._content["executor_pids"] = executor_pids
+        self._content = content
         draft = self._path.with_suffix(".draft")
         draft.unlink(missing_ok=True)
         file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w")

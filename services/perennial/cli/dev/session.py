@@ -12,6 +12,7 @@ from tempfile import mkdtemp
 from perennial.cli.dev.backoff import Backoff
 from perennial.cli.dev.dev_file import DevFile
 from perennial.cli.dev.executors import Executors, announce
+from perennial.cli.dev.supervisor import Supervisor
 from perennial.cli.dev.worker import Report, Worker
 from perennial.cli.models import HOW_TO_CONFIGURE, real_model, without_proxy
 from perennial.cli.signals import stop_as_on_ctrl_c
@@ -37,6 +38,7 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
         spawn = partial(Worker, scratch, files, env)
         executors = Executors(count, spawn, [file.resolve() for file in watched])
         undo.callback(executors.stop)
+        supervisor = Supervisor(settings)
         report = executors.load()
 
         announce(f"Loaded {', '.join(report.definitions)}. Starting.")
@@ -50,18 +52,22 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
         undo.callback(dev_file.remove)
         undo.callback(executors.stop)  # Again, so that they stop before the servers do.
+        undo.callback(supervisor.stop)
+        supervisor.start(stack.kafka, stack.redis)
         executors.connect(stack.kafka, stack.redis, sandboxd)
-        dev_file.update(executors.pids)
+        dev_file.update(executors.pids, supervisor.pid)
 
         announce((f"Ready in {time.monotonic() - began:.1f} s.", "bold green"))
         _welcome(settings, stack, report, count, note, _about(computers, sandboxd))
         try:
-            _keep_running(stack, computers, executors, dev_file)
+            _keep_running(stack, computers, executors, supervisor, dev_file)
         finally:
             announce("Stopping. Press Ctrl-C again to hurry.")
 
 
-def _keep_running(stack: Stack, computers: LocalComputers, executors: Executors, dev_file: DevFile) -> None:
+def _keep_running(
+    stack: Stack, computers: LocalComputers, executors: Executors, supervisor: Supervisor, dev_file: DevFile
+) -> None:
     backoff = Backoff()
     while True:
         if (
@@ -76,7 +82,8 @@ def _keep_running(stack: Stack, computers: LocalComputers, executors: Executors,
             announce(("sandboxd died. Starting it again.", "yellow"))
             computers.revive()
         executors.tend()
-        dev_file.update(executors.pids)
+        supervisor.tend()
+        dev_file.update(executors.pids, supervisor.pid)
         time.sleep(_TICK_SECONDS)
 
 
@@ -118,7 +125,7 @@ def _welcome(
     settings: Settings, stack: Stack, report: Report, count: int, model: str, computers: str
 ) -> None:
     facts = {
-        "Serving": f"{', '.join(report.definitions)}, on {counted(count, 'executor')}",
+        "Serving": f"{', '.join(report.definitions)}, on {counted(count, 'executor')} and a supervisor",
         "Model": model,
         "Kafka": f"{stack.kafka}, with the inbox topic {settings.topic_prefix}.inbox",
         "Redis": "the one in PERENNIAL_REDIS" if settings.redis else stack.redis,

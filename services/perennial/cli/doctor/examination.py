@@ -6,7 +6,7 @@ from functools import partial
 
 from typer import Exit
 
-from perennial.cli.doctor import agents, broker, machine, services
+from perennial.cli.doctor import agents, broker, machine, services, supervision
 from perennial.cli.doctor.finding import Finding
 from perennial.cli.terminal import say, say_json
 from perennial.core.errors import PerennialError, Unavailable
@@ -47,6 +47,9 @@ class _Examination:
                 "topics", topics, "Run `perennial executor FILE`, or check PERENNIAL_TOPIC_PREFIX.", "kafka"
             )
             await check("executors", lambda: broker.executors(settings, opened[0]), broker.ADVICE, "topics")
+            await check(
+                "supervisors", lambda: supervision.supervisors(settings, opened[0]), broker.ADVICE, "topics"
+            )
             await check("dead letters", lambda: broker.dead_letters(opened[0]), broker.ADVICE, "topics")
         await check("redis", partial(services.redis, settings), "Check that it runs, and PERENNIAL_REDIS.")
         await check(
@@ -54,6 +57,7 @@ class _Examination:
         )
         await check("agents", agents.stuck, "Wait for the executors to rebuild Redis.", "executors", "redis")
         await check("models", partial(services.models, settings))
+        await check("supervision", partial(supervision.policy, settings))
         await check("local stack", partial(machine.local_stack, settings))
 
     def _settings(self) -> Settings | None:

@@ -54,7 +54,9 @@ def about_alarm(
     text, done = f"{alarm.agent} {_line(alarm.why)}.", _DONE.get(watchdog.action)
     kind, _, name = scope.partition(":")
     if acted := ruling in ("throw", "thrown"):
-        text += f" The watchdog `{watchdog.name}` has {done} {name if kind == 'agent' else scope}."
+        whom = name if kind == "agent" else scope
+        what = f"has {done} {whom}" if ruling == "throw" else f"found {whom} stopped already"
+        text += f" The watchdog `{watchdog.name}` {what}."
         if watchdog.action != "cancel":
             text += f" To go on, run `perennial resume {name if kind == 'agent' else f'--{kind} {name}'.strip()}`."
     elif ruling:
