@@ -1,6 +1,7 @@
 """Notices and switches on their way to Kafka."""
 
 import asyncio
+from typing import Any
 
 from perennial.core.events import Switch
 from perennial.core.messages import Control, Notice
@@ -18,7 +19,7 @@ class Outbox:
     def __init__(self, kafka: Kafka, encode_notice: Encoder, encode_control: Encoder) -> None:
         self._kafka, self._encode_notice, self._encode_control = kafka, encode_notice, encode_control
         self._sent: Recent[None] = Recent(REMEMBERED)
-        self._unacknowledged: set[asyncio.Future[None]] = set()
+        self._unacknowledged: set[asyncio.Future[Any]] = set()
 
     @classmethod
     async def open(cls, kafka: Kafka) -> "Outbox":
