@@ -19,9 +19,7 @@ _DEFAULTS: dict[Role, dict[str, Any]] = {
     "admin": {},
     "producer": {
         "linger.ms": 0,  # The writer gathers its own batches.
-        # The one codec that the supervisor's aiokafka reads without a further library.
-        "compression.type": "gzip",
-        "compression.level": 1,
+        "compression.type": "lz4",
         "message.max.bytes": MAX_MESSAGE_BYTES + (64 << 10),
         # With room to spare below a stock broker's limit, which applies to a whole batch.
         "batch.size": 900_000,

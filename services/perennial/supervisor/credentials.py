@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from aiokafka import codec
 from faust.auth import Credentials, SASLCredentials, SSLCredentials
 
 from perennial.core.errors import PerennialError
@@ -23,7 +22,6 @@ _CARRIED_OVER = {
     "ssl.key.location",
     "ssl.key.password",
 }
-_CODECS = {"lz4": codec.has_lz4, "snappy": codec.has_snappy, "zstd": codec.has_zstd}
 
 
 def credentials_from(config: Mapping[str, Any]) -> Credentials | None:
@@ -47,15 +45,6 @@ def credentials_from(config: Mapping[str, Any]) -> Credentials | None:
         return SSLCredentials(context)
     login = config.get("sasl.username"), config.get("sasl.password")
     return SASLCredentials(username=login[0], password=login[1], ssl_context=context, mechanism=mechanism)
-
-
-def check_compression(config: Mapping[str, Any]) -> None:
-    name = config.get("compression.codec", config["compression.type"]).lower()
-    if name in _CODECS and not _CODECS[name]():
-        raise PerennialError(
-            f"The supervisor cannot read records that are compressed with {name}. "
-            "Install the package cramjam beside it, or remove the Kafka setting compression.type."
-        )
 
 
 def _tls(config: Mapping[str, Any]) -> ssl.SSLContext:

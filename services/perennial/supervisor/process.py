@@ -47,22 +47,30 @@ class _Seldom(logging.Filter):
 
 
 async def _serve(settings: Settings, on_ready: Callable[[], None]) -> None:
-    async with Services.open(settings) as services:
-        supervisor = Supervisor(services)
+    running: Supervisor | None = None
 
-        def ready() -> None:
-            gc.freeze()
-            gc.set_threshold(50_000, 20, 20)
-            log.info("Ready.")
-            on_ready()
+    def ready() -> None:
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        log.info("Ready.")
+        on_ready()
 
-        def stop() -> None:
-            # Leaving the group needs Kafka, and nothing is lost without it.
-            deadline = threading.Timer(STOP_SECONDS, os._exit, [0])
-            deadline.daemon = True
-            deadline.start()
-            supervisor.stop()
+    async def supervise() -> None:
+        nonlocal running
+        async with Services.open(settings) as services:
+            _stop_on_signal(running := Supervisor(services))
+            await running.run(ready)
 
-        for number in signal.SIGTERM, signal.SIGINT:
-            asyncio.get_running_loop().add_signal_handler(number, stop)
-        await first_of(supervisor.run(ready), serve(settings, supervisor.is_ready))
+    await first_of(serve(settings, lambda: bool(running and running.is_ready())), supervise())
+
+
+def _stop_on_signal(supervisor: Supervisor) -> None:
+    def stop() -> None:
+        # Leaving the group needs Kafka, and nothing is lost without it.
+        deadline = threading.Timer(STOP_SECONDS, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+        supervisor.stop()
+
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -19,7 +19,7 @@ from perennial.core.errors import PerennialError, Unavailable
 from perennial.log.config import kafka_config, supervisors_group
 from perennial.log.topics import Topics
 from perennial.settings import Settings
-from perennial.supervisor.credentials import check_compression, credentials_from
+from perennial.supervisor.credentials import credentials_from
 from perennial.supervisor.transport import Consumer, Record, Transport
 
 COMMIT_SECONDS = 2
@@ -43,7 +43,6 @@ class _App(faust.App):
 
 def faust_options(settings: Settings) -> dict[str, Any]:
     """Raises PerennialError for Kafka settings that cannot be carried over."""
-    check_compression(kafka_config(settings, "producer"))
     config = kafka_config(settings, "consumer")
     session = int(config["session.timeout.ms"]) / 1000
     return {
