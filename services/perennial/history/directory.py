@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import orjson
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from perennial.core.state import STATE_VERSION, State, Status
 from perennial.history.packs import Block, Forest
@@ -20,7 +20,10 @@ def dump_state(state: State) -> bytes:
 
 def load_state(stored: bytes) -> State | None:
     """None for a state that must be folded again: another release's, or one whose events may be readable now."""
-    state = _STATE.validate_json(stored[len(_VERSION) :]) if stored.startswith(_VERSION) else None
+    try:
+        state = _STATE.validate_json(stored[len(_VERSION) :]) if stored.startswith(_VERSION) else None
+    except ValidationError:
+        return None
     return state if state and not state.unreadable else None
 
 

@@ -7,6 +7,7 @@ directory  for each agent that is in a pack, a summary and where its blocks are
 awake      the agents that a new owner must look at
 """
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -81,10 +82,15 @@ async def check_redis(redis: Redis) -> None:
 
 @contextmanager
 def redis_errors() -> Iterator[None]:
+    task = asyncio.current_task()
+    cancellations = task.cancelling() if task else 0
     try:
         yield
     except (RedisError, OSError) as error:
         raise Unavailable(f"Redis failed: {str(error).rstrip('.')}.") from None
+    # The client sends under `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation, and so a time-out.
+    if task and task.cancelling() > cancellations:
+        raise asyncio.CancelledError
 
 
 class Projection:
