@@ -1,4 +1,4 @@
-"""Milliseconds from calling `kill(fleet=True)` until the model server sees its last new call and its last stream closed.
+"""Milliseconds from calling `kill(fleet=True)` until the model server sees the last new call, and the last close.
 
 One executor runs 5,000 turns. Each call streams a word a second for 10 to 20 s and asks for a tool, so new calls keep
 coming. 100,000 more messages wait: in the inbox, as lag; or for the running agents, while the executor is taking them

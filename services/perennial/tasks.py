@@ -14,6 +14,8 @@ from perennial.core.errors import Unavailable
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_LARGE_BATCH = 50
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
@@ -48,6 +50,22 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
                 complain_at = time.monotonic() + 30
         await asyncio.sleep(delay)
         delay = min(delay * 2, 1)
+
+
+class Turnstile:
+    """Jobs that work in large batches pass one at a time, so that the event loop never runs a batch of each in a row.
+
+    All else, such as a kill switch, waits for the end of a round of the loop, and needs several.
+    """
+
+    def __init__(self) -> None:
+        self._passing = asyncio.Lock()
+
+    async def after(self, batch: int) -> None:
+        if batch < _LARGE_BATCH:
+            return await asyncio.sleep(0)
+        async with self._passing:
+            return await asyncio.sleep(0)
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -70,6 +70,16 @@ async def test_raising_a_definitions_budget_lets_the_agent_go_on(perennial, depl
     assert (await perennial("budget", "ada", "--clear")).out == "Removed 1 limit of agent:ada.\n"
 
 
+async def test_a_definition_that_is_gone_no_longer_stands_in_the_way_of_a_dollar_budget(deployment):
+    async def listed(name):
+        return [each.definition for each in await deployment.client.budgets()] == [name]
+
+    for name, model in ("old", "home-made"), ("new", "gpt-5"):
+        await deployment.executor(Agent(name, model=model, budget=Budget(steps=9)), model=ScriptedModel())
+        await until(lambda name=name: listed(name))
+    await deployment.client.set_budget(Budget(usd=5), fleet=True)
+
+
 async def test_a_waiting_call_is_listed_edited_and_approved(perennial, deployment):
     @tool(approval=True)
     async def refund(cents: int) -> str:

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from perennial.core import events as e
 from perennial.core.definition import ToolPolicy
 from tests.core.test_decide import calling, kinds
@@ -31,6 +33,27 @@ def test_after_a_crash_a_person_decides_whether_an_ask_tool_runs_again():
         world.judge(verdict)
         assert (move := world.settle()[0]).type == then
     assert move.status == "interrupted"
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [e.Switch(action="pause", scope="fleet"), e.Limit(scope="fleet", meter="steps", per="turn", amount=1)],
+)
+def test_a_request_times_out_while_the_agent_is_stopped(obstacle):
+    world = calling("guarded", "guarded")
+    world.publish(obstacle)
+    world.judge()
+    world.settle()
+    world.now = world.wait.until
+    assert [move.verdict for move in world.settle()] == ["timed_out"]
+    assert world.wait.until is None
+
+
+def test_a_tool_that_was_put_under_approval_is_not_retried_without_one():
+    world = calling("retry")
+    world.crash()
+    world.definition = replace(DEFINITION, tools={"retry": ToolPolicy("retry", approval=1)})
+    assert kinds(world.settle()) == ["approval_requested"]
 
 
 def test_a_waiting_call_whose_tool_is_removed_is_rejected():

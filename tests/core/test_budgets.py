@@ -85,13 +85,17 @@ def test_no_prompt_has_more_bytes_of_text_than_the_tokens_that_are_reserved_for_
         ({"model": "gpt-5", "api": "responses"}, "max_output_tokens", 2500),
         ({"model": "azure", "params": '{"max_tokens":null}'}, "max_completion_tokens", 2500),
         ({"model": "llama-3", "params": '{"max_tokens":7000}'}, "max_tokens", 7000),
+        ({"model": "gpt-5", "params": '{"max_tokens":7000}'}, "max_tokens", 7000),
+        ({"model": "llama-3", "params": '{"max_output_tokens":70}'}, "max_tokens", 70),
+        ({"model": "gpt-5", "api": "responses", "params": '{"max_tokens":70}'}, "max_output_tokens", 70),
     ],
 )
 def test_the_request_caps_the_answer_at_what_is_reserved(profile, field, cap):
     world = within(Budget(tokens=10_000), profiles=(e.Profile(name="m", **profile),))
     intent = world.settle()[-1]
     request = json.loads(render(world.events, intent.profile, {}))
-    assert {name: value for name, value in request.items() if name.startswith("max_")} == {field: cap}
+    assert request[field] == cap
+    assert not {"max_tokens", "max_completion_tokens"} <= request.keys()
     assert intent.reserved.output_tokens == cap
 
 
@@ -132,6 +136,27 @@ def test_with_no_budget_a_turn_pauses_at_the_default_and_resume_allows_as_much_a
             world.ask_for("report") if asking else world.end(e.ToolFinished)
         assert world.state.spent.total.steps == allowed
         world.throw("resume")
+
+
+@pytest.mark.parametrize(("per", "scope"), [("turn", "fleet"), ("hour", "agent:ada")])
+def test_no_other_resume_gives_a_turn_more_budget(per, scope):
+    world = within(Budget(steps=1, per=per))
+    world.settle()
+    world.ask_for("report")
+    world.settle()
+    world.throw("resume", scope)
+    assert kinds(world.settle()) == ["switched"]
+    assert world.state.before_turn.steps == 0
+
+
+def test_a_forks_computer_is_not_made_beyond_the_limit():
+    world = within(Budget(steps=99))
+    world.settle()
+    world.ask_for("shell")
+    world.finish()
+    world.fork(len(world.events), continues=True)
+    world.publish(limit("computer_hours", 0, scope="agent:adaf"))
+    assert kinds(world.settle()) == ["definition_changed", "budget_paused"]
 
 
 def test_turn_time_counts_work_and_not_waiting():

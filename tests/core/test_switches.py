@@ -105,6 +105,15 @@ def test_a_resume_can_discard_what_waits_and_the_senders_get_replies():
     assert (admitted.steer, admitted.note) == (1, 0)
 
 
+def test_a_discard_takes_messages_that_no_turn_has_looked_at_and_none_that_came_later():
+    world = World()
+    world.say()
+    world.throw("resume", "fleet", discard=True)
+    assert kinds(world.settle()) == ["messages_discarded"]
+    world.say()
+    assert kinds(world.settle())[-1] == "model_called"
+
+
 def test_an_old_resume_does_not_free_an_agent_that_is_parked_later():
     world = calling("retry")
     world.throw("resume", "fleet")

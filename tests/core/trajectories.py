@@ -70,7 +70,11 @@ class World:
         return moves
 
     def say(self, text="hello", **fields):
-        self.append(e.MessageReceived(id=f"m{len(self.events)}", text=text, sent_at=self.now, **fields))
+        self.append(
+            e.MessageReceived(
+                id=f"m{len(self.events)}", text=text, sent_at=self.now, heard=self.rules.heard, **fields
+            )
+        )
 
     def publish(self, entry, issuer="operator"):
         self.rules.apply(self.rules.heard, key_of(entry, issuer), entry)

@@ -52,6 +52,15 @@ async def test_a_fleet_kill_gets_past_a_backlog_and_resume_loses_nothing(deploym
     await deployment.verified()
 
 
+async def test_a_full_executor_still_obeys_a_kill_of_an_agent_that_runs_no_step(deployment, slow):
+    client = deployment.client
+    await client.send("ada", "for later", mode="note")
+    await asyncio.gather(*(client.send(f"agent{n}", "hi") for n in range(30)))
+    await until(lambda: slow.open == 20)
+    await client.kill("ada")
+    await deployment.wait_until("ada", "killed")
+
+
 async def test_a_cancel_fails_the_askers_and_the_model_is_told(deployment, slow):
     client = deployment.client
     message = await client.send("ada", "one", reply_to=deployment.topics.replies)
@@ -69,7 +78,7 @@ async def test_a_cancel_fails_the_askers_and_the_model_is_told(deployment, slow)
 async def test_a_resume_discards_only_the_messages_that_came_before_it(deployment, slow):
     client = deployment.client
     slow.gate.set()
-    await client.pause(tenant="acme")
+    assert await client.pause(tenant="acme")
     flood = await client.send("acme/ada", "flood", reply_to=deployment.topics.replies)
     await deployment.wait_until("acme/ada", "paused")
     assert await client.ask("globex/ada", "other") == "re: other"
@@ -92,8 +101,7 @@ async def test_a_switch_on_a_tree_reaches_forks_of_forks_and_an_old_cancel_does_
     await client.fork("bob", "cyd")
 
     await client.pause(tree="bob")
-    await deployment.produce("ada", '{"text": "gives the pause time to arrive"}')
-    await deployment.wait_for("ada", "turn_ended", 2)
+    assert await client.ask("ada", "not below bob") == "re: not below bob"
     await client.send("cyd", "hi")
     await deployment.wait_until("cyd", "paused")
 
@@ -156,12 +164,20 @@ async def test_json_on_the_control_topic_is_a_switch_and_garbage_there_stops_not
         b'{"action": "kill", "scope": "ada"}',
     ):
         await produce(b"garbage", garbage)
-    switch = json.dumps({"Action": "KILL", "scope": "fleet", "by": "kcat", "why": "a\0b"}, indent=1)
+    switch = json.dumps({"Action": "KILL", "scope": "fleet", "by": "kcat", "why": "a\0" * 2000}, indent=1)
     await produce(b"kill fleet kcat", switch.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert (await deployment.wait_until("ada", "killed")).reason == "Killed with fleet by kcat. a\\x00b"
-    assert caplog.text.count("of the control topic is ignored") == 6
+    assert (await deployment.wait_until("ada", "killed")).reason.startswith(
+        "Killed with fleet by kcat. a\\x00a"
+    )
+    assert caplog.text.count("of the control topic is unreadable") == 6
     assert "'ada' is not a scope" in caplog.text
 
+    for key in b"kill fleet kcat", b"limit fleet usd day kcat":
+        await produce(key, b'{"meter": "usd", "per": "daily"}')
+    assert [switch.action for switch in await deployment.client.switches()] == ["kill"]
+    assert [standing.amount for standing in await deployment.client.budgets()] == [0]
+
+    await produce(b"limit fleet usd day kcat", None)
     await produce(b"kill fleet kcat", None)
     await until(lambda: len(slow.prompts) == 2)
 
@@ -172,7 +188,7 @@ async def test_a_kill_needs_no_redis(tmp_path, kafka, own_redis):
         await deployment.client.send("ada", "hi")
         await until(lambda: model.open)
         own_redis.kill()
-        await deployment.client.kill(fleet=True)
+        assert not await deployment.client.kill(fleet=True)
         await until(lambda: not model.open)
         own_redis.start()
         await deployment.wait_until("ada", "killed")

@@ -104,7 +104,8 @@ class Tool(Generic[P, R]):
         assert callable(self._approval)
         try:
             given = self._arguments.model_validate_json(arguments.strip() or "{}").__dict__
-            wanted = _names(self._approval) or [field.removeprefix("the_") for field in given]
+            if (wanted := _names(self._approval)) is None:
+                wanted = [field.removeprefix("the_") for field in given]
             asks = self._approval(**{name: given[f"the_{name}"] for name in wanted})
         except BaseException as error:  # When in doubt, ask.
             return f"Its rule for approval raised {type(error).__name__}."
@@ -116,7 +117,7 @@ class Tool(Generic[P, R]):
                 raise self._wrong("needs approval=True, a share of calls such as 0.1, or a function")
         elif inspect.iscoroutinefunction(approval):
             raise self._wrong("needs a plain function as its `approval`, not an async one")
-        elif unknown := set(_names(approval)) - {
+        elif unknown := set(_names(approval) or ()) - {
             each.alias for each in self._arguments.model_fields.values()
         }:
             raise self._wrong(f"has no argument `{min(unknown)}` to pass to its `approval`")
@@ -214,14 +215,11 @@ def _signature(
     return contexts, computers, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
 
 
-def _names(function: Callable[..., object]) -> list[str]:
-    """The arguments that it takes by name. None at all if it takes any."""
+def _names(function: Callable[..., object]) -> list[str] | None:
+    """The arguments that it takes by name, or None if it takes any."""
     parameters = inspect.signature(function).parameters.values()
-    return (
-        []
-        if any(each.kind is each.VAR_KEYWORD for each in parameters)
-        else [each.name for each in parameters]
-    )
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    return None if takes_any else [each.name for each in parameters]
 
 
 def _untitled(schema: dict[str, Any]) -> dict[str, Any]:

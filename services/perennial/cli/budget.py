@@ -1,6 +1,5 @@
 """`perennial budget`."""
 
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -46,14 +45,17 @@ async def budget(
 
 async def _period_in_use(client: Client, agent: str | None, whom: Whom, meters: set[str]) -> Period:
     """So that giving a new amount raises the budget that there is, and does not add another."""
-    scope, periods = scope_of(agent, whom), set[Period]()
-    with suppress(NotFound, Unavailable):
-        standings = await client.budgets(agent, **whom)
-        periods = {each.per for each in standings if each.scope == scope and each.meter in meters}
-    if len(periods) > 1:
-        raise PerennialError(
-            f"{scope} has budgets per {' and '.join(sorted(periods))}. Say which with --per."
-        )
+    scope = scope_of(agent, whom)
+    try:
+        similar = [each for each in await client.budgets(agent, **whom) if each.meter in meters]
+    except NotFound:
+        similar = []
+    except Unavailable as error:
+        raise PerennialError(f"Give --per: the budgets that there are cannot be looked up. {error}") from None
+    periods = {each.per for each in similar if each.scope == scope}
+    if len(periods) > 1 or (similar and not periods and not agent):
+        kinds = ", ".join(sorted({f"{each.scope} per {each.per}" for each in similar}))
+        raise PerennialError(f"Give --per. There are budgets for {kinds}.")
     return periods.pop() if periods else "lifetime"
 
 

@@ -1,19 +1,29 @@
 """Tool calls that wait for a person."""
 
+import asyncio
 import json
-from contextlib import aclosing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from perennial.client.watch import events_after
-from perennial.core.approvals import BAD_EDIT
 from perennial.core.calls import parse_arguments
 from perennial.core.errors import PerennialError
-from perennial.core.events import ApprovalDecided, ToolFinished, TurnEnded
+from perennial.core.events import (
+    ApprovalDecided,
+    ApprovalRequested,
+    Event,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+)
 from perennial.core.state import State
 from perennial.history.reader import History
 
 MAX_ARGUMENTS_BYTES = 256 << 10
+# The owner judges an edit at once, unless the agent is stopped.
+_EDIT_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +90,14 @@ async def confirm(history: History, state: State, ours: ApprovalDecided) -> None
                 break
             if isinstance(body, TurnEnded) or (isinstance(body, ToolFinished) and body.call == call.position):
                 raise PerennialError(f"Too late: the call of {ours.request} has ended.")
-    # The owner judges an edit in the same breath, unless the agent is stopped.
-    after = await history.state(state.agent)
-    for again in after.unapproved if ours.arguments is not None else ():
-        if again.position == call.position and again.approval and again.approval.why.startswith(BAD_EDIT):
-            raise PerennialError(f"{again.approval.why}. The call still waits, as {again.approval.id}.")
+        if ours.arguments is not None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(_check_edit(events, call.position), _EDIT_SECONDS)
+
+
+async def _check_edit(events: AsyncIterator[Event], call: int) -> None:
+    async for event in events:
+        if isinstance(body := event.body, ApprovalRequested) and body.call == call:
+            raise PerennialError(f"{body.why}. The call still waits, as {event.id}.")
+        if isinstance(body, ToolStarted | ToolFinished) and body.call == call:
+            return

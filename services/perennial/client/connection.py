@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from redis.asyncio import Redis
 
@@ -17,12 +17,16 @@ from perennial.core.state import State
 from perennial.history.directory import Summary
 from perennial.history.projection import connect
 from perennial.history.reader import History, NotFound
+from perennial.log.cursor import CONTROL
 from perennial.log.kafka import Kafka
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import together
 
+T = TypeVar("T")
+
 ACKNOWLEDGE_SECONDS = 30
+OBEY_SECONDS = 3
 # How long a read waits for Redis to move: when it is behind Kafka, and when it lacks the partition.
 _LAG_SECONDS, _REBUILD_SECONDS = 1, 10
 
@@ -60,6 +64,23 @@ class Connection:
             raise NotFound(f"There is no agent {agent}. A first message creates one.")
         return await self._history.state_at(agent, seq) if seq else state
 
+    async def _obeyed(self, scope: str, offset: int) -> bool:
+        """Give the owners of the scope's agents a moment to record the switch at this offset."""
+        topics, (kind, _, agent) = self._kafka.topics, scope.partition(":")
+        with suppress(PerennialError, TimeoutError):
+            async with asyncio.timeout(OBEY_SECONDS):
+                for partition in (
+                    [topics.partition_of(agent)] if kind == "agent" else range(topics.partitions)
+                ):
+                    projection = self._history.shelves[partition].projection
+                    while (
+                        not (meta := await projection.meta())
+                        or meta.cursor.positions.get(CONTROL, 0) <= offset
+                    ):
+                        await asyncio.sleep(0.02)
+                return True
+        return False
+
     async def _level(self, partition: int) -> None:
         """Give the projection a moment to show all that has been committed."""
         projection = self._history.shelves[partition].projection
@@ -95,10 +116,10 @@ def split(reference: str, event_allowed: bool = True) -> tuple[str, int | None]:
         raise PerennialError(str(error)) from None
 
 
-async def acknowledged(sent: Awaitable[None], what: str) -> None:
+async def acknowledged(sent: Awaitable[T], what: str) -> T:
     try:
         async with asyncio.timeout(ACKNOWLEDGE_SECONDS):
-            await sent
+            return await sent
     except TimeoutError:
         raise Unavailable(
             f"Kafka did not acknowledge {what} within {ACKNOWLEDGE_SECONDS} s. It may yet arrive."

@@ -23,7 +23,7 @@ from perennial.core.text import clean
 from perennial.history.reader import NotFound
 from perennial.ledger.balances import Balances
 from perennial.ledger.spenders import Board
-from perennial.log.control import Controls, checked, key_of, publish
+from perennial.log.control import Controls, checked, key_of, publish, remove
 from perennial.tasks import now_ms
 
 R = TypeVar("R", bound=Record)
@@ -32,26 +32,27 @@ R = TypeVar("R", bound=Record)
 class Supervision(Connection):
     """Name an agent, or else one of `tree=`, `definition=`, `tenant=` and `fleet=True`.
 
-    A switch or a budget is set once Kafka has it, and needs no Redis and no running executor.
+    A switch or a budget is set once Kafka has it, and needs no Redis and no running executor. A switch then
+    waits up to 3 s for executors to record it, and returns whether they have.
     """
 
     async def pause(
         self, agent: str | None = None, *, why: str = "", by: str | None = None, **whom: Unpack[Whom]
-    ) -> None:
+    ) -> bool:
         """Start no more steps until `resume`. Those that are running finish."""
-        await self._throw("pause", scope_of(agent, whom), why, by)
+        return await self._throw("pause", scope_of(agent, whom), why, by)
 
     async def cancel(
         self, agent: str | None = None, *, why: str = "", by: str | None = None, **whom: Unpack[Whom]
-    ) -> None:
+    ) -> bool:
         """Abort the running steps and end the turn. The next message starts another."""
-        await self._throw("cancel", scope_of(agent, whom), why, by)
+        return await self._throw("cancel", scope_of(agent, whom), why, by)
 
     async def kill(
         self, agent: str | None = None, *, why: str = "", by: str | None = None, **whom: Unpack[Whom]
-    ) -> None:
+    ) -> bool:
         """Abort the running steps, suspend the computer, and start nothing until `resume`."""
-        await self._throw("kill", scope_of(agent, whom), why, by)
+        return await self._throw("kill", scope_of(agent, whom), why, by)
 
     async def resume(
         self,
@@ -61,9 +62,9 @@ class Supervision(Connection):
         why: str = "",
         by: str | None = None,
         **whom: Unpack[Whom],
-    ) -> None:
+    ) -> bool:
         """Lift this scope's pause or kill, and free its parked agents. `discard` drops their waiting messages."""
-        await self._throw("resume", scope_of(agent, whom), why, by, discard)
+        return await self._throw("resume", scope_of(agent, whom), why, by, discard)
 
     async def switches(self) -> list[Switch]:
         """The pauses and kills that are in force."""
@@ -76,24 +77,26 @@ class Supervision(Connection):
             limits = [checked(limit) for limit in budget.limits(scope)]
         except ValueError as error:
             raise PerennialError(str(error)) from None
+        rules = await self._rules()
         if budget.usd is not None:
             state = None
             with suppress(NotFound, Unavailable):  # The executor refuses it too, before each call.
                 state = await self._state(named) if (named := agent or whom.get("tree")) else None
-            budgets.check_prices(await self._rules(), scope, state)
+            budgets.check_prices(rules, scope, state)
         for limit in limits:
             await acknowledged(publish(self._kafka, limit), "the budget")
+            for key, other in rules.limits.get(scope, {}).items():
+                if (other.meter, other.per) == (limit.meter, limit.per) and key != key_of(limit):
+                    await self._remove(key)
 
     async def clear_budget(
         self, agent: str | None = None, *, per: Period | None = None, **whom: Unpack[Whom]
     ) -> int:
-        """Remove what `set_budget` has set, for one period or all, and return how many limits that was."""
+        """Remove what operators have set for the scope, for one period or all. Returns how many limits that was."""
         limits: dict[bytes, Limit] = (await self._rules()).limits.get(scope_of(agent, whom), {})
-        keys = [key for key, limit in limits.items() if per in (None, limit.per) and key == key_of(limit)]
+        keys = [key for key, limit in limits.items() if per in (None, limit.per)]
         for key in keys:
-            await acknowledged(
-                self._kafka.sender.send(self._kafka.topics.control, key, None, 0), "the removal"
-            )
+            await self._remove(key)
         return len(keys)
 
     async def budgets(self, agent: str | None = None, **whom: Unpack[Whom]) -> list[Standing]:
@@ -143,11 +146,14 @@ class Supervision(Connection):
 
     async def _throw(
         self, action: Action, scope: str, why: str, by: str | None, discard: bool = False
-    ) -> None:
+    ) -> bool:
         switch = _make(
             Switch, action=action, scope=scope, by=clean(by or user()), why=clean(why), discard=discard
         )
-        await acknowledged(publish(self._kafka, switch), f"the {action}")
+        return await self._obeyed(scope, await acknowledged(publish(self._kafka, switch), f"the {action}"))
+
+    async def _remove(self, key: bytes) -> None:
+        await acknowledged(remove(self._kafka, key), "the removal")
 
     async def _decide(
         self, request: str, verdict: Verdict, why: str, by: str | None, arguments: str | None = None

@@ -3,10 +3,9 @@
 from hashlib import blake2b
 
 from perennial.core.definition import ToolPolicy
-from perennial.core.events import ApprovalRequested
+from perennial.core.events import ApprovalDecided, ApprovalRequested
 from perennial.core.state import Approval, Call, State
 
-BAD_EDIT = "The edited arguments are wrong."
 AFTER_INTERRUPTION = "It was interrupted, and may have taken effect. Approve to run it again."
 
 
@@ -27,6 +26,13 @@ def request(call: Call, policy: ToolPolicy, why: str, now: int) -> ApprovalReque
     return ApprovalRequested(
         call=call.position, name=call.name, arguments=call.arguments, why=why, deadline=deadline
     )
+
+
+def expired(state: State, now: int) -> ApprovalDecided | None:
+    for call in state.unapproved:
+        if call.approval and call.approval.deadline and call.approval.deadline <= now:
+            return ApprovalDecided(request=call.approval.id, verdict="timed_out")
+    return None
 
 
 def refusal(approval: Approval) -> str:

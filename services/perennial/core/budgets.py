@@ -69,7 +69,11 @@ def afford(
     """`move` itself if it fits, or what comes before it."""
     body: e.Spender = move
     every, worst, need = limits_of(state, definition.limits, rules), _A_STEP, _ONE_STEP
-    if type(move) is e.ModelCalled:
+    if _starts_computer(move, state, definition) and (
+        limits := [limit for limit in every if limit.meter in _COMPUTER]
+    ):
+        body, worst, need = e.ComputerTaken(), _A_COMPUTER, held_by(_A_COMPUTER)
+    elif type(move) is e.ModelCalled:
         limits = [limit for limit in every if limit.meter in _MODEL]
         if sized := [limit for limit in limits if limit.meter in ("usd", "tokens")]:
             rates = definition.rates(move.profile.name)
@@ -77,12 +81,9 @@ def afford(
                 return Refusal(e.BudgetPaused(reason=how_to_price(move.profile.name)))
             profile, worst = worst_case(state.prompt, move.profile, rates, sized)
             body, need = move.model_copy(update={"profile": profile, "reserved": worst}), held_by(worst)
-    elif not (type(move) is e.ToolStarted and move.on_computer):
-        limits = [limit for limit in every if limit.meter in _TOOL]
-    elif (limits := [limit for limit in every if limit.meter in _COMPUTER]) and not state.has_taken_computer:
-        body, worst, need = e.ComputerTaken(), _A_COMPUTER, held_by(_A_COMPUTER)
     else:
-        limits = [limit for limit in every if limit.meter in _TOOL_ON_COMPUTER]
+        meters = _TOOL_ON_COMPUTER if isinstance(move, e.ToolStarted) and move.on_computer else _TOOL
+        limits = [limit for limit in every if limit.meter in meters]
 
     shared = []
     for limit in limits:
@@ -91,6 +92,16 @@ def afford(
         elif objection := _check(limit, need, state, now):
             return objection
     return Reserve(body, worst, tuple(shared)) if shared else body
+
+
+def _starts_computer(move: e.ModelCalled | e.ToolStarted, state: State, definition: Definition) -> bool:
+    """A fork's is made before its first model call, so that the model can be told about it."""
+    computer = state.computer
+    if computer and computer.taken:
+        return False
+    if isinstance(move, e.ToolStarted):
+        return move.on_computer
+    return bool(computer and computer.checkpoint and not computer.id and definition.has_computer)
 
 
 def spent_by(state: State, limit: e.Limit, now: int) -> float:

@@ -8,7 +8,7 @@ import orjson
 
 from perennial.core import approvals
 from perennial.core.definition import READ_EVENT, Definition, ToolPolicy
-from perennial.core.events import ApprovalDecided, ApprovalRequested, ToolFinished, ToolStarted, ToolStatus
+from perennial.core.events import ApprovalRequested, ToolFinished, ToolStarted, ToolStatus
 from perennial.core.ids import event_id
 from perennial.core.state import Approval, Call, State, Step
 from perennial.core.suspects import must_isolate
@@ -22,7 +22,7 @@ INTERRUPTED = (
 
 _BUILT_IN = {READ_EVENT: ToolPolicy("retry")}
 
-_Move = ToolStarted | ToolFinished | ApprovalRequested | ApprovalDecided
+_Move = ToolStarted | ToolFinished | ApprovalRequested
 
 
 def next_for_calls(state: State, calls: Sequence[Call], definition: Definition, now: int) -> _Move | None:
@@ -35,8 +35,6 @@ def next_for_calls(state: State, calls: Sequence[Call], definition: Definition, 
         if (approval := call.approval) and policy:
             if approval.verdict and running < MAX_PARALLEL:
                 return _after_verdict(state, call, approval, policy, now)
-            if not approval.verdict and approval.deadline and approval.deadline <= now:
-                return ApprovalDecided(request=approval.id, verdict="timed_out")
         elif call.step:
             return _recover(state, call, call.step, policy, now)
         elif running < MAX_PARALLEL:
@@ -81,7 +79,7 @@ def _after_verdict(state: State, call: Call, approval: Approval, policy: ToolPol
     if approval.verdict != "approved":
         return _finish(call, step, "rejected", approvals.refusal(approval))
     if approval.arguments is not None and (problem := policy.misfit(approval.arguments)):
-        return approvals.request(call, policy, f"{approvals.BAD_EDIT} {problem}", now)
+        return approvals.request(call, policy, f"The edited arguments are wrong. {problem}", now)
     # What was approved is a repeat under `ask`, whatever has been deployed since.
     policy = replace(policy, recovery="ask") if call.step else policy
     return _attempt(state, call, step, policy).model_copy(update={"edited": approval.arguments})
@@ -97,9 +95,14 @@ def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None, no
         return _finish(call, step, "interrupted", INTERRUPTED)
     if policy.recovery == "skip":
         return _finish(call, step, "skipped", policy.skipped)
-    if policy.recovery == "ask":
+    # A deploy may have put the tool under approval since the call began.
+    if policy.recovery == "ask" or (policy.recovery == "retry" and _lacks_approval(state, call, policy)):
         return approvals.request(call, policy, approvals.AFTER_INTERRUPTION, now)
     return _attempt(state, call, step, policy)
+
+
+def _lacks_approval(state: State, call: Call, policy: ToolPolicy) -> bool:
+    return bool(policy.approval and not call.approved and approvals.why_ask(state, call, policy))
 
 
 def _attempt(state: State, call: Call, last: Step, policy: ToolPolicy) -> ToolStarted:

@@ -30,8 +30,9 @@ def follow(computer: Computer, body: e.Body) -> Computer:
         case e.ComputerAttached():
             # A shared computer may have later checkpoints, but a fork gets the one that this agent knew.
             checkpoint = computer.checkpoint if computer.id else body.checkpoint
+            in_use = computer.in_use or not computer.id
             return _answered(computer)._replace(
-                id=body.computer, incarnation=body.incarnation, checkpoint=checkpoint
+                id=body.computer, incarnation=body.incarnation, checkpoint=checkpoint, in_use=in_use
             )
         case e.ComputerCheckpointed():
             return _answered(computer)._replace(checkpoint=body.checkpoint, behind=False, due=False)

@@ -7,7 +7,7 @@ prefix of a trajectory is a state that `decide` can go on from. An intent (such 
 
 from typing import NamedTuple
 
-from perennial.core import budgets, computer, retries, suspects, switches
+from perennial.core import approvals, budgets, computer, retries, suspects, switches
 from perennial.core import events as e
 from perennial.core.calls import next_for_calls
 from perennial.core.definition import Definition
@@ -40,8 +40,8 @@ _NO_RULES = Rules()
 def decide(state: State, definition: Definition | Missing, now: int, rules: Rules = _NO_RULES) -> Move:
     if state.unreadable or not state.seq:
         return Wait()
-    if (rules.switches or state.stop) and (order := switches.obey(state, rules)):
-        return order
+    if news := overdue(state, now, rules):
+        return news
     if state.must_suspend and not any(state.running()):
         return _call_computer(state, "suspend")
     move = _next_move(state, definition, now, rules.heard)
@@ -59,6 +59,15 @@ def decide(state: State, definition: Definition | Missing, now: int, rules: Rule
         body, state, isinstance(definition, Definition) and definition.has_computer
     )
     return _call_computer(state, action) if action else move
+
+
+def overdue(state: State, now: int, rules: Rules) -> e.Body | None:
+    """A switch that the agent has not heard, or a time-out that has passed."""
+    if state.unreadable or not state.seq:
+        return None
+    if (rules.switches or state.stop) and (order := switches.obey(state, rules)):
+        return order
+    return approvals.expired(state, now) if state.turn and state.turn.calls else None
 
 
 def _within_budgets(answer: e.Body | budgets.Reserve | budgets.Refusal, state: State) -> Move:
@@ -80,7 +89,7 @@ def _next_move(state: State, definition: Definition | Missing, now: int, heard: 
     if state.cancelled:
         return Wait() if any(state.running()) else e.TurnEnded(status="cancelled", text=state.cancelled)
     if state.stop or not (turn or state.has_mail):
-        return Wait()
+        return Wait(state.approval_deadline)
     if state.parked:
         return Wait() if not turn or any(state.running()) else e.TurnEnded(status="failed", text=state.parked)
     if state.suspects and (culprit := suspects.culprit(state.suspects)):

@@ -129,6 +129,7 @@ class MessageReceived(Record):
     full: Blob | None = None
     hops: int = 0
     traceparent: str | None = None
+    heard: int = 0
 
 
 class MessagesAdmitted(Record):

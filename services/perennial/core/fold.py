@@ -79,6 +79,8 @@ def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
         max(queue.most_tokens, tokens),
     )
     changes: dict[str, Any] = {"seen": remember(state.seen, body.id), body.mode: queue, "hops": body.hops}
+    if not (state.waiting or state.turn or state.stop or state.parked):  # No earlier switch is about it.
+        changes["heard"] = max(state.heard, body.heard)
     # Until a definition has been found for the agent, a later message can correct the name.
     if body.definition and state.digest is None:
         changes["definition"] = body.definition
@@ -89,8 +91,8 @@ def _messages_admitted(state: State, body: e.MessagesAdmitted, _: Event) -> Stat
     changes, wants_reply, tokens = _take(state, body)
     turn = Turn(owes_replies=wants_reply or bool(state.turn and state.turn.owes_replies))
     before_turn = state.before_turn if state.turn else state.spent.total
-    prompt = state.prompt.plus(tokens)
-    return state._replace(turn=turn, before_turn=before_turn, prompt=prompt, heard=body.heard, **changes)
+    prompt, heard = state.prompt.plus(tokens), max(state.heard, body.heard)
+    return state._replace(turn=turn, before_turn=before_turn, prompt=prompt, heard=heard, **changes)
 
 
 def _messages_discarded(state: State, body: e.MessagesDiscarded, _: Event) -> State:
@@ -153,13 +155,14 @@ def _model_failed(state: State, body: e.ModelFailed, event: Event) -> State:
 
 def _tool_started(state: State, body: e.ToolStarted, _: Event) -> State:
     assert state.turn
-    step = Step(body.step, body.attempt)
-    calls = tuple(
-        Call(call.position, call.name, body.edited or call.arguments, step, body.recovery)
-        if call.position == body.call
-        else call
-        for call in state.turn.calls
-    )
+
+    def started(call: Call) -> Call:
+        step, approved = Step(body.step, body.attempt), call.approved or bool(call.approval)
+        return Call(
+            call.position, call.name, body.edited or call.arguments, step, body.recovery, None, approved
+        )
+
+    calls = tuple(started(call) if call.position == body.call else call for call in state.turn.calls)
     return state._replace(turn=state.turn._replace(calls=calls), over_budget=None)
 
 
@@ -239,10 +242,16 @@ def _switched(state: State, body: e.Switched, _: Event) -> State:
         return state._replace(stop=switches.stop_by(switch))
     if state.parked:
         state = state._replace(parked=None, suspects=suspects.pardon(state))
-    # Lifting a pause gives no more budget. Resuming an agent that only its turn's budget stops does.
-    if state.over_budget and not state.stop:
+    # More budget goes only to an agent that is resumed by name, and that nothing else had stopped.
+    if state.over_budget and state.turn_is_spent and not state.stop and switch.scope.startswith("agent:"):
         state = state._replace(before_turn=state.spent.total)
     return state._replace(stop=None)
+
+
+def _budget_paused(state: State, body: e.BudgetPaused, _: Event) -> State:
+    return state._replace(
+        over_budget=body.reason, turn_is_spent=bool(body.limit and body.limit.per == "turn")
+    )
 
 
 def _budget_warned(state: State, body: e.BudgetWarned, event: Event) -> State:
@@ -273,7 +282,7 @@ _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
     e.ApprovalRequested: _approval_requested,
     e.ApprovalDecided: _approval_decided,
     e.BudgetWarned: _budget_warned,
-    e.BudgetPaused: lambda state, body, _: state._replace(over_budget=body.reason),
+    e.BudgetPaused: _budget_paused,
     e.ComputerTaken: lambda state, *_: state._replace(
         computer=state.computer or Computer(), over_budget=None
     ),

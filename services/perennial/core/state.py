@@ -49,6 +49,7 @@ class Call(NamedTuple):
     step: Step | None = None
     recovery: Recovery = "report"
     approval: Approval | None = None
+    approved: bool = False  # It was, when it last started.
 
 
 class Miss(NamedTuple):
@@ -153,6 +154,7 @@ class State(NamedTuple):
     cancelled: str | None = None
     before_turn: Spend = NOTHING
     over_budget: str | None = None
+    turn_is_spent: bool = False  # That is a budget for the turn.
     warned: tuple[tuple[str, int], ...] = ()  # Limits, each with the window in which it last warned.
 
     @property
@@ -184,10 +186,6 @@ class State(NamedTuple):
     def must_suspend(self) -> bool:
         computer = self.computer
         return bool(self.stop and self.stop.kills and computer and computer.id and not computer.suspended)
-
-    @property
-    def has_taken_computer(self) -> bool:
-        return bool(self.computer and self.computer.taken)
 
     @property
     def running_calls(self) -> int:

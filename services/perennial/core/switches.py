@@ -1,7 +1,7 @@
 """The part of `decide` that obeys pause, cancel, kill and resume.
 
 Pause and kill are states. Cancel and resume are also acts, done once: an agent has `heard` the control topic up
-to some offset, and each turn begins by having heard it all.
+to some offset, and a turn, or a line of waiting messages, begins by having heard it all.
 """
 
 from perennial.core import events as e
@@ -16,7 +16,7 @@ def obey(state: State, rules: Rules) -> e.Body | None:
             continue
         if switch.action == "cancel" and state.turn:
             return e.Switched(switch=switch, heard=heard)
-        if switch.action == "resume" and (state.turn or state.stop or state.parked):
+        if switch.action == "resume" and (state.turn or state.stop or state.parked or state.waiting):
             if not (switch.discard and state.waiting):
                 return e.Switched(switch=switch, heard=heard)
             if state.owes_replies:  # Those go first, because the discarded messages get theirs too.

@@ -43,16 +43,18 @@ def how_to_price(model: str) -> str:
 @lru_cache(maxsize=1024)
 def _capped(profile: Profile, cap: int) -> tuple[Profile, int]:
     params = json.loads(profile.params)
-    if own := [params[field] for field in _FIELDS if type(params.get(field)) is int and params[field] > 0]:
-        return profile, max(own)
+    own = {field: params[field] for field in _FIELDS if type(params.get(field)) is int and params[field] > 0}
+    field, *others = _fields_for(profile, params)
+    if heeded := [own[each] for each in (field, *others) if each in own]:
+        return profile, max(heeded)
+    cap = max(own.values(), default=cap)  # Under the other API's name.
+    capped = json.dumps(params | {field: cap}, separators=(",", ":"))
+    return profile.model_copy(update={"params": capped}), cap
+
+
+def _fields_for(profile: Profile, params: dict[str, object]) -> list[str]:
+    """The fields that cap an answer in its API, the best first. A null in `params` says that one is refused."""
     if profile.api == "responses":
-        field = "max_output_tokens"
-    elif "max_completion_tokens" not in params and (
-        dialect(profile.model).is_openai or "max_tokens" in params
-    ):
-        field = "max_completion_tokens"
-    else:
-        field = "max_tokens"
-    return profile.model_copy(
-        update={"params": json.dumps(params | {field: cap}, separators=(",", ":"))}
-    ), cap
+        return ["max_output_tokens"]
+    fields = ["max_completion_tokens", "max_tokens"]
+    return sorted(fields if dialect(profile.model).is_openai else fields[::-1], key=params.__contains__)

@@ -111,13 +111,19 @@ class Attempts:
                     if attempt.task:
                         attempt.task.cancel()
 
+    async def aborted(self) -> None:
+        """Wait while aborted steps are closing their streams. Writing about it is less urgent."""
+        while self._has_aborted.is_set():
+            await asyncio.sleep(0.02)
+
     async def run(self) -> None:
         while True:
             await self._has_aborted.wait()
-            self._has_aborted.clear()
             aborted, self._aborted = self._aborted, []
             if tasks := [attempt.task for attempt in aborted if attempt.task]:
                 await asyncio.wait(tasks, timeout=ABORT_SECONDS)
+            if not self._aborted:
+                self._has_aborted.clear()
             for count, attempt in enumerate(aborted, 1):
                 self.interrupt(attempt, "")
                 if count % 100 == 0:

@@ -98,8 +98,8 @@ class Commands:
             case ModelChanged() if state.seq:
                 term.record(resident, command, read=read)
             case ApprovalDecided(request=request) if not state.unreadable:
-                # The first verdict wins.
-                if any(call.approval and call.approval.id == request for call in state.unapproved):
+                term.update(resident)  # The first verdict wins, and so does a time-out that is due.
+                if any(call.approval and call.approval.id == request for call in resident.state.unapproved):
                     term.record(resident, command, read=read)
         term.rouse(resident)
 

@@ -29,7 +29,7 @@ from perennial.history.live import Live
 from perennial.history.projection import check_redis, connect
 from perennial.history.reader import History
 from perennial.ledger.balances import Balances
-from perennial.log.control import Controls, publish
+from perennial.log.control import Controls, key_of, publish, remove
 from perennial.log.kafka import Kafka
 from perennial.log.membership import Membership
 from perennial.log.topics import resized
@@ -186,13 +186,16 @@ class Executor:
 
     async def _declare(self) -> None:
         """So that `perennial budget` can show the definitions' own budgets, and refuse one that cannot work."""
-        services = self._services
-        for declared in await in_thread(services.definitions.declarations):
-            if declared not in services.controls.rules.declared.values():
-                try:
-                    await patiently(partial(publish, services.kafka, declared))
-                except PerennialError as error:
-                    log.warning("The budgets of %s are kept, but not listed. %s", declared.definition, error)
+        kafka, listed = self._services.kafka, self._services.controls.rules.declared
+        ours = {key_of(each): each for each in await in_thread(self._services.definitions.declarations)}
+        try:
+            for key in listed.keys() - ours.keys():
+                await remove(kafka, key)
+            for key, declared in ours.items():
+                if listed.get(key) != declared:
+                    await patiently(partial(publish, kafka, declared))
+        except PerennialError as error:
+            log.warning("The definitions' budgets are kept, but not listed. %s", error)
 
     async def _watch_layout(self) -> None:
         kafka = self._services.kafka

@@ -41,7 +41,7 @@ from perennial.log.sender import Refused
 from perennial.log.tail import Feed
 from perennial.tasks import now_ms, patiently, together
 
-BATCH = 500
+BATCH = 200
 # The partition waits this long for the reply to a refused message. The dead letter is the sure record.
 _REPLY_SECONDS = 2
 
@@ -85,7 +85,7 @@ class Intake:
                     await together(excess)
                     await term.residents.load(agents)
                 self._record(letters)
-                await asyncio.sleep(0)
+                await self._services.turnstile.after(len(letters))
 
     def _excess(self, letters: list[_Letter]) -> list[Job]:
         """Refuse what would take an agent's waiting messages past their limit."""
@@ -111,8 +111,7 @@ class Intake:
             if letter.body and not has_seen(
                 (resident := term.residents[letter.agent]).state.seen, letter.body.id
             ):
-                if resident.state.stop or resident.state.parked:
-                    term.obey(resident)  # Or a resume that came first would discard this message too.
+                term.update(resident)  # Or a resume that came first would discard this message too.
                 term.record(resident, letter.body, read=unwritten)
                 roused[letter.agent], unwritten = resident, {}
         if unwritten:
@@ -162,6 +161,7 @@ class Intake:
             reply_to=message.reply_to,
             data=message.data,
             hops=message.hops,
+            heard=self._services.controls.rules.heard,
             traceparent=traceparent_of(letter.record),
         )
         if message.attachments or not fits(message.text, INLINE_MESSAGE_BYTES):
@@ -180,13 +180,13 @@ class Intake:
         self._positions[position] = letter.read[position] = origin.offset + 1
         return False
 
-    def _forward(self, letter: _Letter, partition: int) -> asyncio.Future[None]:
+    def _forward(self, letter: _Letter, partition: int) -> asyncio.Future[int]:
         record, topics = letter.record, self._kafka.topics
         headers = [header for header in headers_of(record) if header[0] != ORIGIN]
         headers.append(letter.origin.header(topics.identity))
         return self._kafka.sender.send(topics.inbox, record.key(), record.value(), partition, headers)
 
-    async def _forwarded(self, letter: _Letter, sent: asyncio.Future[None]) -> None:
+    async def _forwarded(self, letter: _Letter, sent: asyncio.Future[int]) -> None:
         try:
             await sent
         except Refused as error:

@@ -77,6 +77,7 @@ class Partition:
         projection = self._services.history.shelves[self._number].projection
 
         async def serve() -> None:
+            await self._services.controls.level()  # Or it could lift a switch that the last owner has obeyed.
             for agent in await patiently(lambda: projection.awake(term.projector.offset)):
                 term.wake(agent)
             self.serving = term

@@ -1,6 +1,6 @@
 """What all of an executor's partitions share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perennial.executor.attempts import Attempts
 from perennial.executor.definitions import Definitions
@@ -16,6 +16,7 @@ from perennial.log.kafka import Kafka
 from perennial.log.writer import Journal
 from perennial.settings import Settings
 from perennial.store import Store
+from perennial.tasks import Turnstile
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,4 @@ class Services:
     controls: Controls
     reservations: Reservations
     throttle: Throttle
+    turnstile: Turnstile = field(default_factory=Turnstile)

@@ -6,13 +6,14 @@ sleep through a resume, a raised budget, or a kill that has to suspend their com
 
 from perennial.core.scopes import scopes_of
 from perennial.core.state import State
-from perennial.executor.term import Term
+from perennial.executor.term import MAX_UNCOMMITTED, Term
 from perennial.history.directory import Summary
 from perennial.log.cursor import CONTROL
 from perennial.tasks import now_ms, patiently
 
 # A computer that has been left alone for longer has suspended itself.
 _RECENT_MS = 86_400_000
+_BATCH = 200
 
 
 async def spread_rules(term: Term) -> None:
@@ -23,16 +24,26 @@ async def spread_rules(term: Term) -> None:
         scopes, done = set(controls.rules.changed_since(done)), controls.rules.heard
         named = {scope.removeprefix("agent:") for scope in scopes if scope.startswith("agent:")}
         ours = {agent for agent in named if topics.partition_of(agent) == term.partition}
+        await _tell(list(ours), term)
         if wide := {scope for scope in scopes if not scope.startswith("agent:")}:
             # These first, because they need no Redis.
-            await term.woken(
-                ours | {agent for agent, each in term.residents.items() if _is_in(wide, each.state)}
-            )
-            await term.woken(await _others_in(wide, term))
-        else:
-            await term.woken(ours)
+            told = [agent for agent, each in term.residents.items() if _is_in(wide, each.state)]
+            await _tell(told, term)
+            await _tell(list({*await _others_in(wide, term)}.difference(told)), term)
         if ours or wide:
             term.writer.append(None, None, None, {CONTROL: done})
+
+
+async def _tell(agents: list[str], term: Term) -> None:
+    """Not through the queue of agents to wake, which waits while the executor is full."""
+    for start in range(0, len(agents), _BATCH):
+        await term.services.attempts.aborted()
+        await term.writer.catch_up(MAX_UNCOMMITTED)
+        await term.residents.load(batch := agents[start : start + _BATCH])
+        for agent in batch:
+            term.update(term.residents[agent])
+            term.rouse(term.residents[agent])
+        await term.services.turnstile.after(len(batch))
 
 
 async def _others_in(scopes: set[str], term: Term) -> list[str]:

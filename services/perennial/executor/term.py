@@ -8,14 +8,13 @@ Appending does not wait for Kafka, so an outcome and the next intent commit toge
 import asyncio
 import logging
 import time
-from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
 from perennial import crashpoints
 from perennial.core import retries
 from perennial.core.budgets import Reserve
-from perennial.core.decide import Missing, Wait, decide
+from perennial.core.decide import Missing, Wait, decide, overdue
 from perennial.core.events import (
     Body,
     Event,
@@ -29,7 +28,6 @@ from perennial.core.events import (
 from perennial.core.fold import fold, next_event
 from perennial.core.spend import NOTHING, Spend, cost_of
 from perennial.core.state import State
-from perennial.core.switches import obey
 from perennial.executor.attempts import Attempt
 from perennial.executor.definitions import Deployed
 from perennial.executor.metrics import COMMITS
@@ -139,15 +137,18 @@ class Term:
         if move.until:
             self._sleep(state, code, (move.until - now) / 1000)
 
-    def obey(self, resident: Resident) -> None:
-        """Record the switches that the agent has not heard yet, and start nothing."""
-        while not resident.state.unreadable and (order := obey(resident.state, self.services.controls.rules)):
-            self.record(resident, order)
+    def update(self, resident: Resident) -> None:
+        """Record what has happened to the agent unseen, so that it stands before what comes next. Start nothing."""
+        if resident.state.turn:
+            self.recover(resident)
+        while news := overdue(resident.state, now_ms(), self.services.controls.rules):
+            self.record(resident, news)
 
     def rouse(self, resident: Resident) -> None:
         """Advance an agent that was not at work, now or when there is room."""
-        if self.services.attempts.full and not resident.attempts:
-            self.wake(resident.state.agent)
+        state = resident.state
+        if self.services.attempts.full and not (resident.attempts or state.stop or state.cancelled):
+            self.wake(state.agent)
         else:
             self.advance(resident)
 
@@ -169,20 +170,12 @@ class Term:
                 self.advance(self.residents[agent])
             if not self._queued:
                 self._has_queued.clear()
-            await asyncio.sleep(0)
+            await self.services.turnstile.after(len(agents))
 
     async def ready_for_more(self) -> None:
         await self.writer.catch_up(MAX_UNCOMMITTED)
         while len(self._queued) > MAX_QUEUED:
             await asyncio.sleep(0.02)
-
-    async def woken(self, agents: Collection[str]) -> None:
-        """Wake them, and wait until they have made their moves."""
-        for agent in agents:
-            self.wake(agent)
-        for agent in agents:
-            while agent in self._queued:
-                await asyncio.sleep(0.02)
 
     async def hand_over(self) -> None:
         """Record which attempts this process will finish, so that the next owner waits for them."""

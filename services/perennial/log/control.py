@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import TypeVar
 
 import orjson
 from confluent_kafka import Message
@@ -24,7 +25,10 @@ from perennial.tasks import patiently
 
 log = logging.getLogger(__name__)
 
+Entry = TypeVar("Entry", Switch, Limit)
+
 _MAX_JSON_BYTES = 16 << 10
+_UNREADABLE = "Its record cannot be read, so its key is obeyed."
 
 
 def key_of(entry: Switch | Limit | Declared, issuer: str = "operator") -> bytes:
@@ -36,8 +40,13 @@ def key_of(entry: Switch | Limit | Declared, issuer: str = "operator") -> bytes:
     return f"declared {entry.definition}".encode()
 
 
-async def publish(kafka: Kafka, entry: Switch | Limit | Declared, issuer: str = "operator") -> None:
-    await kafka.send(kafka.topics.control, key_of(entry, issuer), Control(body=entry), 0)
+async def publish(kafka: Kafka, entry: Switch | Limit | Declared, issuer: str = "operator") -> int:
+    """Returns its offset."""
+    return await kafka.send(kafka.topics.control, key_of(entry, issuer), Control(body=entry), 0)
+
+
+async def remove(kafka: Kafka, key: bytes) -> None:
+    await kafka.sender.send(kafka.topics.control, key, None, 0)
 
 
 class Controls:
@@ -55,18 +64,19 @@ class Controls:
         try:
             with Feed(tail, kafka.topics.control, 0, 0) as feed:
                 controls = cls(kafka, feed)
-                await controls.catch_up()
+                await controls._catch_up()
                 yield controls
         finally:
             await tail.close()
 
-    async def catch_up(self) -> None:
-        """For a reader that does not `follow`."""
+    async def _catch_up(self) -> None:
         topic = self._kafka.topics.control
         try:
             async with asyncio.timeout(SILENCE_SECONDS):
-                async for records in self._feed.until(await self._kafka.end(topic, 0)):
+                end = await self._kafka.end(topic, 0)
+                async for records in self._feed.until(end):
                     await self._apply(records)
+            self.rules.heard = max(self.rules.heard, end)  # The last record may have been compacted away.
         except TimeoutError:
             raise Unavailable(f"Kafka stopped answering while we read {topic}.") from None
 
@@ -74,6 +84,10 @@ class Controls:
         while True:
             await self._apply(await self._feed.take(500))
             on_change()
+
+    async def level(self) -> None:
+        """Wait until `follow` has all that is on the topic now."""
+        await self.beyond(await patiently(lambda: self._kafka.end(self._kafka.topics.control, 0)) - 1)
 
     async def beyond(self, heard: int) -> None:
         while self.rules.heard <= heard:
@@ -87,9 +101,10 @@ class Controls:
                 if (value := record.value()) is not None:
                     entry = await patiently(partial(self._read, value))
             except Undecodable as error:
+                entry = _safest_for(key)
                 name = shorten(clean(key), 200)
                 log.warning(
-                    "The record %r at offset %d of the control topic is ignored. %s", name, offset, error
+                    "The record %r at offset %d of the control topic is unreadable. %s", name, offset, error
                 )
             self.rules.apply(offset, key, entry)
         self._moved.set()
@@ -99,12 +114,14 @@ class Controls:
             (await self._kafka.codec.decode(Control, value)).body if is_framed(value) else _from_json(value)
         )
         try:
-            return checked(entry) if isinstance(entry, Switch | Limit) else entry
+            if isinstance(entry, Switch):
+                return checked(entry)
+            return checked(entry) if isinstance(entry, Limit) else entry
         except ValueError as error:
             raise Undecodable(str(error)) from None
 
 
-def checked(entry: Switch | Limit) -> Switch | Limit:
+def checked(entry: Entry) -> Entry:
     check_scope(entry.scope)
     if isinstance(entry, Limit):
         if entry.meter == "computers" and (entry.per != "lifetime" or entry.scope.startswith("agent:")):
@@ -112,7 +129,22 @@ def checked(entry: Switch | Limit) -> Switch | Limit:
                 "A limit on computers is for those in use at once. It needs a wider scope, and no period."
             )
         return entry
-    return entry.model_copy(update={"by": clean(entry.by), "why": clean(entry.why)})
+    return entry.model_copy(
+        update={"by": shorten(clean(entry.by), 200), "why": shorten(clean(entry.why), 2000)}
+    )
+
+
+def _safest_for(key: bytes) -> Switch | Limit | None:
+    """An unreadable record still replaces the last of its key. That must not lift a kill, or remove a budget."""
+    with suppress(ValueError):
+        match clean(key).split():
+            case [("pause" | "kill") as action, scope, *_]:
+                return checked(Switch.model_validate({"action": action, "scope": scope, "why": _UNREADABLE}))
+            case ["limit", scope, meter, per, *_]:
+                return checked(
+                    Limit.model_validate({"scope": scope, "meter": meter, "per": per, "amount": 0})
+                )
+    return None
 
 
 def _from_json(value: bytes) -> Switch | Limit:
@@ -126,6 +158,9 @@ def _from_json(value: bytes) -> Switch | Limit:
         for name in "action", "meter", "per":
             if isinstance(fields.get(name), str):
                 fields[name] = fields[name].strip().lower()
+        for name, most in ("by", 200), ("why", 2000):
+            if isinstance(fields.get(name), str):
+                fields[name] = shorten(fields[name], most)
         return (Limit if "meter" in fields else Switch).model_validate(fields)
     except orjson.JSONDecodeError as error:
         raise Undecodable(f"It is neither Avro nor JSON: {error}.") from None

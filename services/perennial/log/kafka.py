@@ -50,8 +50,10 @@ class Kafka:
             self._encoders[topic] = await self.codec.encoder(kind, topic)
         return self._encoders[topic]
 
-    async def send(self, topic: str, key: bytes | None, record: Record, partition: int = -1) -> None:
-        await self.sender.send(topic, key, (await self.encoder(type(record), topic))(record), partition)
+    async def send(self, topic: str, key: bytes | None, record: Record, partition: int = -1) -> int:
+        return await self.sender.send(
+            topic, key, (await self.encoder(type(record), topic))(record), partition
+        )
 
     async def command(self, agent: str, command: Command) -> None:
         await self.send(self.topics.commands, agent.encode(), command, self.topics.partition_of(agent))

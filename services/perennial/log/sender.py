@@ -4,7 +4,7 @@ import asyncio
 import threading
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from perennial.core.errors import PerennialError
 from perennial.log.config import kafka_config
@@ -35,21 +35,22 @@ class Sender:
         partition: int = -1,
         headers: Any = None,
         timestamp: int = 0,
-    ) -> asyncio.Future[None]:
+    ) -> asyncio.Future[int]:
+        """The future gives the record's offset."""
         acknowledged = self._loop.create_future()
 
-        def settle(error: KafkaError | None) -> None:
+        def settle(error: KafkaError | None, offset: int | None = None) -> None:
             if acknowledged.done():
                 return
             if error is None:
-                acknowledged.set_result(None)
+                acknowledged.set_result(offset)
             else:
                 kind = PerennialError if error.fatal() or error.code() == KafkaError._FATAL else Refused
                 acknowledged.set_exception(kind(f"Kafka refused a record for {topic}: {error.str()}"))
 
-        def on_delivery(error: KafkaError | None, _: object) -> None:
+        def on_delivery(error: KafkaError | None, record: Message) -> None:
             if not self._closed:
-                self._loop.call_soon_threadsafe(settle, error)
+                self._loop.call_soon_threadsafe(settle, error, record.offset())
 
         try:
             self._producer.produce(

@@ -1,6 +1,9 @@
 """Reaching agents' computers, and the steps that attach, checkpoint and suspend them."""
 
+import asyncio
+import logging
 import re
+import time
 from contextlib import AsyncExitStack, suppress
 from hashlib import sha256
 
@@ -11,6 +14,10 @@ from perennial.core.state import Computer
 from perennial.core.text import clean, shorten
 from perennial.executor.steps.work import Result, Work
 
+log = logging.getLogger(__name__)
+
+# An outage is waited out for as long as an idle computer takes to suspend itself.
+SUSPEND_SECONDS = 600
 FENCED = "Its executor no longer has the agent."
 
 
@@ -73,13 +80,18 @@ class Computers:
         agent, id = work.state.agent, work.state.computer and work.state.computer.id
         if not id or id != self._id(agent, None):
             return "It is shared with other agents."
-        try:
-            await (await self._connected()).sandbox(id, caller=agent, epoch=work.epoch).suspend()
-        except sandboxd.Fenced:
-            raise
-        except sandboxd.SandboxError as error:
-            return _told(str(error))
-        return None
+        give_up = time.monotonic() + SUSPEND_SECONDS
+        while True:
+            try:
+                await (await self._connected()).sandbox(id, caller=agent, epoch=work.epoch).suspend()
+                return None
+            except sandboxd.Fenced:
+                raise
+            except sandboxd.SandboxError as error:
+                if not isinstance(error, sandboxd.Unavailable) or time.monotonic() > give_up:
+                    log.warning("The computer of %s was not suspended. %s", agent, error)
+                    return _told(str(error))
+            await asyncio.sleep(1)
 
     async def _attach(self, work: Work, intent: e.ComputerCalled) -> e.Outcome:
         client, known, news = await self._connected(), work.state.computer or Computer(), ""
