@@ -23,6 +23,7 @@ class Rules:
         self.limits: dict[str, dict[bytes, Limit]] = {}
         self.declared: dict[bytes, Declared] = {}
         self.changed: dict[str, int] = {}  # For each scope, `heard` as of its last change.
+        self.switched = 0  # `heard` as of the last change to any switch.
         self._scopes: dict[bytes, str] = {}
 
     def apply(self, offset: int, key: bytes, entry: object) -> None:
@@ -31,11 +32,13 @@ class Rules:
         self.declared.pop(key, None)
         if scope := self._scopes.pop(key, None):
             self._touch(scope)
+            self.switched = self.heard if key in self.switches.get(scope, ()) else self.switched
             for table in self.switches, self.limits:
                 if table.get(scope, {}).pop(key, None) and not table[scope]:
                     del table[scope]
         if isinstance(entry, Switch):
             self.switches.setdefault(entry.scope, {})[key] = self.heard, entry
+            self.switched = self.heard
         elif isinstance(entry, Limit):
             self.limits.setdefault(entry.scope, {})[key] = entry
         elif isinstance(entry, Declared):

@@ -19,7 +19,7 @@ from perennial.core.state import State
 from perennial.executor.definitions import Deployed
 from perennial.executor.reservations import Claim, Reservations
 from perennial.executor.throttle import Place, Throttle
-from perennial.ledger.balances import Ask, Verdict
+from perennial.ledger.balances import GRANTED, Ask, Verdict
 
 CLOSED = (
     "Its shared budgets are closed until the ledger is whole in Redis. That needs Redis, "
@@ -34,6 +34,8 @@ class Permit:
     model: Model | None = None
     place: Place | None = None
     claim: Claim | None = None
+    # The move that the claim is for, with the state and the `heard` of the rules that it was decided on.
+    decided: tuple[Reserve, State, int] | None = None
 
 
 class Permits:
@@ -56,8 +58,16 @@ class Permits:
         self._tickets = (f"{epoch}.{number}" for number in count())
         self._pending: dict[str, Permit] = {}
 
+    def granted(self, state: State, heard: int) -> Reserve | None:
+        """The move that has just got its ticket, if nothing has changed since. That spares deciding it again."""
+        permit = self._pending.get(state.agent)
+        if not (permit and permit.claim and permit.claim.verdict is GRANTED and permit.decided):
+            return None
+        move, then, heard_then = permit.decided
+        return move if then is state and heard_then == heard else None
+
     def clear(
-        self, move: Reserve | e.ModelCalled, state: State, deployed: Deployed
+        self, move: Reserve | e.ModelCalled, state: State, deployed: Deployed, heard: int
     ) -> tuple[e.Body | Wait, Permit | None]:
         """The step's event with its permit, if it may start. Otherwise news of its budgets, or to wait."""
         agent, reserve = state.agent, move if isinstance(move, Reserve) else None
@@ -82,7 +92,7 @@ class Permits:
         if permit.place and not permit.place.granted:
             return Wait(), None
         if reserve and not permit.claim:
-            permit.claim = self._claim(agent, reserve)
+            permit.claim, permit.decided = self._claim(agent, reserve), (reserve, state, heard)
         if reserve and permit.claim:
             if not verdict:
                 return Wait(state.approval_deadline), None

@@ -4,10 +4,11 @@ Obeying does not depend on this: `decide` asks the rules before every step. It i
 sleep through a resume, a raised budget, or a kill that has to suspend their computers.
 """
 
+from functools import partial
+
 from perennial.core.scopes import scopes_of
 from perennial.core.state import State
 from perennial.executor.term import MAX_UNCOMMITTED, Term
-from perennial.history.directory import Summary
 from perennial.log.cursor import CONTROL
 from perennial.tasks import now_ms, patiently
 
@@ -21,7 +22,8 @@ async def spread_rules(term: Term) -> None:
     done = term.writer.cursor.positions.get(CONTROL, 0)
     while True:
         await controls.beyond(done)
-        scopes, done = set(controls.rules.changed_since(done)), controls.rules.heard
+        rules = controls.rules
+        scopes, is_switch, done = set(rules.changed_since(done)), rules.switched > done, rules.heard
         named = {scope.removeprefix("agent:") for scope in scopes if scope.startswith("agent:")}
         ours = {agent for agent in named if topics.partition_of(agent) == term.partition}
         await _tell(list(ours), term)
@@ -29,7 +31,10 @@ async def spread_rules(term: Term) -> None:
             # These first, because they need no Redis.
             told = [agent for agent, each in term.residents.items() if _is_in(wide, each.state)]
             await _tell(told, term)
-            await _tell(list({*await _others_in(wide, term)}.difference(told)), term)
+            await term.writer.catch_up()
+            await term.projector.level()
+            others = await patiently(partial(_others_in, wide, term) if is_switch else partial(_awake, term))
+            await _tell(list({*others}.difference(told)), term)
         if ours or wide:
             term.writer.append(None, None, None, {CONTROL: done})
 
@@ -46,18 +51,19 @@ async def _tell(agents: list[str], term: Term) -> None:
         await term.services.turnstile.after(len(batch))
 
 
-async def _others_in(scopes: set[str], term: Term) -> list[str]:
-    async def summaries() -> list[Summary]:
-        await term.writer.catch_up()
-        await term.projector.level()
-        return await term.services.history.summaries(term.partition)
+async def _awake(term: Term) -> list[str]:
+    """A budget concerns no others."""
+    return await term.services.history.shelves[term.partition].projection.awake(term.projector.offset)
 
+
+async def _others_in(scopes: set[str], term: Term) -> list[str]:
+    """This reads every agent's summary."""
     rules = term.services.controls.rules
     kills = any(each.action == "kill" and each.scope in scopes for each in rules.in_force())
     since = now_ms() - _RECENT_MS
     return [
         each.id
-        for each in await patiently(summaries)
+        for each in await term.services.history.summaries(term.partition)
         if each.status != "idle" or (kills and each.computer and each.time > since)
         if not scopes.isdisjoint(scopes_of(each.id, each.definition, each.ancestors))
     ]

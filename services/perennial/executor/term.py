@@ -126,9 +126,10 @@ class Term:
         )
         now, rules = now_ms(), self.services.controls.rules
         while True:
-            move, permit = decide(state := resident.state, definition, now, rules), None
+            state, permit = resident.state, None
+            move = self.permits.granted(state, rules.heard) or decide(state, definition, now, rules)
             if code and (type(move) is Reserve or type(move) is ModelCalled):
-                move, permit = self.permits.clear(move, state, code)
+                move, permit = self.permits.clear(move, state, code, rules.heard)
             elif type(move) is Wait:
                 self.permits.withdraw(state.agent)
             if type(move) is Wait:
