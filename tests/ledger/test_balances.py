@@ -161,3 +161,19 @@ async def test_a_ledger_that_is_behind_its_rival_takes_nothing_back(stage):
     assert await stage.figures() == (600, 0)
     await stage.fold(stage.ledger)
     assert await stage.figures() == (600, 0)
+
+
+async def test_a_ticket_that_a_lagging_ledger_issues_again_after_a_flush_is_taken_back(stage):
+    lagging, ahead = stage.ledger, await stage.keeper()
+    await stage.reserve(600)
+    await stage.call(stage.reserved)
+    await stage.fold(lagging)
+    await stage.answer(stage.reserved, 10)
+    await stage.fold(ahead)
+
+    await stage.redis.flushall()
+    await lagging.post()
+    assert await stage.figures() == (0, 600)
+    await stage.acknowledge()
+    await stage.fold(ahead)
+    assert await stage.figures() == (10, 0)

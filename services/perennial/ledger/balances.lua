@@ -103,6 +103,22 @@ function operations.exchange()
   return cjson.encode(verdicts)
 end
 
+-- A former owner's ticket that no intent names will never be used. One that the last sweep named and this one does not
+-- has closed, though a rival that was behind may have issued it again after the closing was posted.
+local function sweep(partition)
+  local before, named = cmsgpack.unpack(redis.call('HGET', meta, 'inherited:' .. partition) or '') or {}, {}
+  for ticket, each in pairs(given.inherited) do
+    issue(partition, ticket, unpack(each))
+    named[ticket] = true
+  end
+  for _, ticket in ipairs(redis.call('HKEYS', prefix .. 'tickets:' .. partition)) do
+    if not named[ticket] and (before[ticket] or tonumber(string.match(ticket, '^%d+')) < given.epoch) then
+      settle(partition, ticket)
+    end
+  end
+  redis.call('HSET', meta, 'inherited:' .. partition, cmsgpack.pack(named))
+end
+
 -- Two supervisors can both think that they have a partition. They agree on every offset, so the one in front wins.
 function operations.post()
   local partition = given.partition
@@ -117,13 +133,7 @@ function operations.post()
   redis.call('HSET', meta, 'offset:' .. partition, given.offset)
   for _, ticket in ipairs(given.closed) do settle(partition, ticket) end
   if given.inherited ~= cjson.null then
-    for ticket, each in pairs(given.inherited) do issue(partition, ticket, unpack(each)) end
-    -- A former owner's ticket that no intent names will never be used.
-    for _, ticket in ipairs(redis.call('HKEYS', prefix .. 'tickets:' .. partition)) do
-      if tonumber(string.match(ticket, '^%d+')) < given.epoch and not given.inherited[ticket] then
-        settle(partition, ticket)
-      end
-    end
+    sweep(partition)
     if given.acknowledged == generation then redis.call('SADD', ready, partition) end
   end
   return 'taken'

@@ -6,7 +6,7 @@ tickets    for each partition, what steps hold: first their worst case, then the
 held       the sum of the tickets, by scope
 ready      the partitions whose accounts and tickets are whole in this generation. Until all are, nothing fits.
 warned     for each limit, the window in which it last warned
-meta       the generation, the server that began it, and how far each partition's accounts reach
+meta       the generation, the server that began it, how far each partition's accounts reach, and its inherited tickets
 
 A partition's owner acknowledges a generation in the log, and from then on uses no older ticket. So a ledger that
 has read that far knows of every step that the lost balances let through.
