@@ -243,10 +243,33 @@ async def test_tenants_share_tokens_rather_than_calls(fleet):
     assert Counter(call.tenant for call in fleet.started[:33]) == {"large": 3, "small": 30}
 
 
-async def test_the_tenant_with_the_fewest_calls_running_goes_first(fleet):
-    executor = fleet.executor()
-    fleet.calls(3, executor, THREE, "light", tokens=1)
-    fleet.calls(3, executor, THREE, "heavy", tokens=1000)
+@pytest.mark.parametrize("max_calls", [None, 500])
+async def test_a_call_that_lacks_tokens_is_passed_by_tenants_that_have_used_less_and_no_others(
+    fleet, max_calls
+):
+    model, executor = Model("m", max_calls=max_calls, tokens_per_minute=1000), fleet.executor()
+    _, second = fleet.calls(2, executor, model, "big", tokens=950, seconds=0)
+    fleet.calls(30, executor, model, "small", tokens=100)
+    await until(lambda: second.started_at, timeout=10)
+    assert [call.tenant for call in fleet.started[:12]] == ["big", *["small"] * 10, "big"]
+
+
+@pytest.mark.parametrize("max_calls", [None, 500])
+async def test_a_long_call_costs_its_tenant_no_turns_while_tokens_are_what_is_scarce(fleet, max_calls):
+    model, executor = Model("m", max_calls=max_calls, tokens_per_minute=1000), fleet.executor()
+    fleet.calls(1, executor, model, "b", tokens=1)
+    await fleet.have_started(1)
+    for tenant in "ab":
+        fleet.calls(20, executor, model, tenant, tokens=110, seconds=0)
+    await fleet.have_started(9)
+    assert Counter(call.tenant for call in fleet.started[1:9]) == {"a": 4, "b": 4}
+
+
+@pytest.mark.parametrize("tokens_per_minute", [None, 10**9])
+async def test_the_tenant_with_the_fewest_calls_running_goes_first(fleet, tokens_per_minute):
+    model, executor = Model("m", max_calls=3, tokens_per_minute=tokens_per_minute), fleet.executor()
+    fleet.calls(3, executor, model, "light", tokens=1)
+    fleet.calls(3, executor, model, "heavy", tokens=1000)
     await fleet.have_started(3)
     next(call for call in fleet.started if call.tenant == "heavy").end()
     await fleet.have_started(4)

@@ -10,8 +10,8 @@
 -- calls    every granted ticket, with when it started
 -- running  how many of those each tenant has
 -- used     each tenant's tokens, where they are ahead of state.level
--- turns    the tenants that wait, next first, and in `ranks` the entry of each
-local meta, window, leases, reports, queue, due, calls, running, used, turns, ranks = unpack(KEYS)
+-- by_calls the tenants that wait, fewest calls first; in `by_tokens` least used first; in `ranks` the entry of each
+local meta, window, leases, reports, queue, due, calls, running, used, by_calls, by_tokens, ranks = unpack(KEYS)
 local call, report = redis.call, cjson.decode(ARGV[1])
 local time = call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
@@ -31,6 +31,7 @@ if not state or state.server ~= server then
     paced = now + burst, -- when the tokens granted so far will have been earned
     promised = 0, -- the tokens in `due`
     level = 0, -- where a tenant's tokens count from, so that being idle earns no credit
+    short_of_tokens = false, -- whether the line last had to wait for tokens, and not for a free call
   }
 end
 
@@ -47,13 +48,17 @@ local function used_by(tenant)
   return math.max(tonumber(call('ZSCORE', used, tenant)) or 0, state.level)
 end
 
--- Fewest calls first. Redis breaks a tie by the entry's text, which starts with the tenant's tokens.
+-- Redis breaks a tie by the entry's text, which starts with the tenant's tokens.
 local function rank(tenant)
   local entry = call('HGET', ranks, tenant)
-  if entry then call('ZREM', turns, entry) end
+  if entry then
+    call('ZREM', by_calls, entry)
+    call('ZREM', by_tokens, entry)
+  end
   if not starting(queue, tenant, 1)[1] then return call('HDEL', ranks, tenant) end
   entry = string.format('%016.0f%s', used_by(tenant), tenant)
-  call('ZADD', turns, call('HGET', running, tenant) or 0, entry)
+  call('ZADD', by_calls, call('HGET', running, tenant) or 0, entry)
+  call('ZADD', by_tokens, 0, entry)
   call('HSET', ranks, tenant, entry)
 end
 
@@ -152,11 +157,17 @@ local function affordable(tokens)
   return state.paced <= now + burst and in_window() + math.min(tokens, report.max_tokens) <= report.max_tokens
 end
 
+-- Tenants share whichever is scarce. A call that lacks tokens is passed only by tenants that have used less, so not for ever.
 -- Returns whether it stopped only so as not to hold Redis up.
 local function take_turns()
   for _ = 1, report.portion do
-    local entry = call('ZRANGE', turns, 0, 0)[1]
-    if not entry or report.max_calls and call('HLEN', calls) >= report.max_calls then return false end
+    local order = report.max_calls and not state.short_of_tokens and by_calls or by_tokens
+    local entry = call('ZRANGE', order, 0, 0)[1]
+    if not entry then return false end
+    if report.max_calls and call('HLEN', calls) >= report.max_calls then
+      state.short_of_tokens = false
+      return false
+    end
     local ticket = starting(queue, string.sub(entry, 17), 1)[1]
     local tenant, executor, tokens = parse(ticket)
     if not call('ZSCORE', leases, executor) then
@@ -164,6 +175,8 @@ local function take_turns()
     elseif affordable(tokens) then
       state.level = used_by(tenant)
       grant(ticket)
+    elseif order == by_calls then
+      state.short_of_tokens = true
     else
       return false
     end
@@ -181,7 +194,7 @@ local function answer()
   take_report()
   if report.last then forget(report.executor) end
   if now >= state.patient then bury() end
-  if call('EXISTS', leases) == 0 then call('UNLINK', queue, used, turns, ranks) end
+  if call('EXISTS', leases) == 0 then call('UNLINK', queue, used, by_calls, by_tokens, ranks) end
   if now < state.closed then return {0, {}} end
 
   local more = take_turns()

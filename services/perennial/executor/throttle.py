@@ -31,7 +31,20 @@ WINDOW_SECONDS = 60.0
 MAX_PAUSE_MS = 60_000
 
 _SCRIPT = files(__package__).joinpath("throttle.lua").read_bytes()
-_KEYS = ("meta", "window", "leases", "reports", "queue", "due", "calls", "running", "used", "turns", "ranks")
+_KEYS = (
+    "meta",
+    "window",
+    "leases",
+    "reports",
+    "queue",
+    "due",
+    "calls",
+    "running",
+    "used",
+    "by_calls",
+    "by_tokens",
+    "ranks",
+)
 _PORTION = 250
 _FAREWELL_SECONDS = 0.5
 
