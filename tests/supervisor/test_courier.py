@@ -104,6 +104,38 @@ async def test_a_new_courier_goes_on_where_the_last_one_stopped_and_repeats_noth
     assert [each["id"] for each in receiver.notices()] == [first.id, second.id]
 
 
+async def test_a_courier_that_was_paused_repeats_nothing_that_another_delivered(
+    deployment, deliver, raise_, receiver
+):
+    class Pausing(Webhook):
+        async def deliver(self, notice, kafka):
+            await super().deliver(notice, kafka)
+            await awake.wait()
+
+    def committed():
+        return deployment.kafka.admin.committed(f"{topic}.hook", topic, 0)
+
+    awake, topic, notices = asyncio.Event(), deployment.topics.notices, approvals(6)
+    await raise_(*notices[:3])
+    paused = courier.Courier(
+        deployment.settings, deployment.kafka, {"hook": Pausing(receiver.url, "")}, "hook"
+    )
+    task = asyncio.create_task(paused.run())
+    await until(lambda: receiver.taken)
+    await deliver(hook=Webhook(receiver.url, ""))
+    await raise_(*notices[3:5])
+    await until(lambda: committed() == 5)
+    await deliver()
+
+    receiver.taken.clear()
+    awake.set()
+    await raise_(notices[4], notices[5])
+    await until(lambda: committed() == 7)
+    task.cancel()
+    await asyncio.wait([task])
+    assert [each["id"] for each in receiver.notices()] == [notices[5].id]
+
+
 async def test_a_storm_keeps_to_the_rate_and_names_every_approval(deliver, raise_, receiver):
     await raise_(*(storm := approvals(1500)))
     await deliver(hook=Webhook(receiver.url, "", table=WebhookTable(per_minute=60)))

@@ -1,4 +1,8 @@
-"""Delivering the notices topic to one channel, at that channel's own pace and from its own offset."""
+"""Delivering the notices topic to one channel, at that channel's own pace and from its own offset.
+
+A supervisor that was paused may not know that another has delivered meanwhile. So the committed offset is
+checked before each delivery, and only ever raised.
+"""
 
 import asyncio
 import logging
@@ -66,29 +70,37 @@ class Courier:
                 break
             self._seen.keep((record.key() or b"").decode(errors="replace"), None)
             place = (record.offset() or 0) + 1
-        await self._commit(place)
+        if committed is None:
+            await self._commit(place)
+        elif committed > end:  # The topic was made anew.
+            await in_thread(lambda: self._kafka.admin.commit(*self._place, place))
         return place
 
     async def _deliver_all(self, records: list[Message]) -> None:
+        done = await self._committed()
         wanted = [
-            (record.offset() or 0, notice) for record in records if (notice := await self._wanted(record))
+            (record.offset() or 0, notice)
+            for record in records
+            if (notice := await self._wanted(record, done))
         ]
         room = await self._room()
         singly = wanted if len(wanted) <= room else wanted[: room - 1]
         for offset, notice in singly:
-            await self._deliver(notice)
+            await self._deliver(notice, offset)
             await self._commit(offset + 1)
-        if rest := [notice for _, notice in wanted[len(singly) :]]:
-            await self._deliver(digest(rest))
+        if rest := wanted[len(singly) :]:
+            done = await self._committed()
+            if notices := [notice for offset, notice in rest if offset >= done]:
+                await self._deliver(digest(notices), rest[-1][0])
         await self._commit((records[-1].offset() or 0) + 1)
 
-    async def _wanted(self, record: Message) -> Notice | None:
+    async def _wanted(self, record: Message, done: int) -> Notice | None:
         try:
             notice = await patiently(partial(self._kafka.codec.decode, Notice, record.value() or b""))
         except Undecodable as error:
             log.warning("The record at offset %s of %s is ignored. %s", record.offset(), self._topic, error)
             return None
-        is_repeat = notice.id in self._seen
+        is_repeat = notice.id in self._seen or (record.offset() or 0) < done
         self._seen.keep(notice.id, None)
         if is_repeat or notice.kind not in self._channel.wants.kinds:
             return None
@@ -102,10 +114,10 @@ class Courier:
             return notice
         return None
 
-    async def _deliver(self, notice: Notice) -> None:
+    async def _deliver(self, notice: Notice, offset: int) -> None:
         self._allowance -= 1
         delay, deadline = FIRST_RETRY_SECONDS, time.monotonic() + DEADLINE_SECONDS
-        while True:
+        while offset >= await self._committed():
             try:
                 await self._channel.deliver(notice, self._kafka)
                 count_delivery(self._channel.kind, "delivered")
@@ -135,6 +147,16 @@ class Courier:
                 return int(self._allowance)
             await asyncio.sleep((1 - self._allowance) * 60 / rate)
 
-    async def _commit(self, offset: int) -> None:
+    async def _committed(self) -> int:
+        """When Kafka cannot say, a notice had better come twice than late."""
         with suppress(Unavailable):
-            await in_thread(lambda: self._kafka.admin.commit(*self._place, offset))
+            return await in_thread(lambda: self._kafka.admin.committed(*self._place)) or 0
+        return 0
+
+    async def _commit(self, offset: int) -> None:
+        def raise_() -> None:
+            if (committed := self._kafka.admin.committed(*self._place)) is None or committed < offset:
+                self._kafka.admin.commit(*self._place, offset)
+
+        with suppress(Unavailable):
+            await in_thread(raise_)
