@@ -14,6 +14,7 @@ from perennial.log.config import supervisors_group
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.supervisor.stream import faust_options
+from perennial.supervisor.transport import Consumer
 from perennial.testing import ScriptedModel, call
 from tests.cli.command import run
 from tests.deployment import Deployment
@@ -195,3 +196,7 @@ def test_kafka_settings_that_cannot_be_carried_over_are_refused(monkeypatch, giv
     with pytest.raises(PerennialError, match=complaint) as raised:
         faust_options(Settings(kafka="localhost:9092"))
     assert "hunter2" not in str(raised.value)
+
+
+def test_fausts_consumer_does_not_log_as_ours():
+    assert Consumer.logger.name == "faust"

@@ -3,6 +3,7 @@
 Faust starts four tasks for each message, which would cost more than all that the supervisor does with a record.
 """
 
+import logging
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -32,7 +33,8 @@ class Record:
 
 
 class Consumer(driver.Consumer):
-    logger = driver.logger
+    # Faust would replace one of its modules' loggers with this module's, which shows more than warnings.
+    logger = logging.getLogger("faust")
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> dict[TP, list[Any]]:
         fetched = await super()._getmany(active_partitions, timeout)
