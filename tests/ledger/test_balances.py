@@ -46,9 +46,9 @@ class Stage:
         await self.balances.exchange([], [], NOW)
         await self._append(None, None, {GENERATION: self.balances.generation})
 
-    async def reserve(self, tokens, now=NOW):
+    async def reserve(self, tokens, now=NOW, limit=LIMIT):
         """The verdict. `reserved` is then what its intent would record."""
-        ask = Ask(0, f"{self.epoch}.{next(self._numbers)}", (LIMIT,), ("fleet",), Spend(tokens=tokens))
+        ask = Ask(0, f"{self.epoch}.{next(self._numbers)}", (limit,), ("fleet",), Spend(tokens=tokens))
         (verdict,) = await self.balances.exchange([], [ask], now)
         assert await self.balances.exchange([], [ask], now) == [verdict], "asking twice changed something"
         ticket = {"scopes": ask.scopes, "ticket": ask.ticket, "generation": self.balances.generation}
@@ -177,3 +177,17 @@ async def test_a_ticket_that_a_lagging_ledger_issues_again_after_a_flush_is_take
     await stage.acknowledge()
     await stage.fold(ahead)
     assert await stage.figures() == (10, 0)
+
+
+async def test_a_warning_is_offered_again_until_the_ledger_has_read_it(stage):
+    limit = LIMIT.model_copy(update={"warn_at": 0.5, "amount": 1000.0})
+    await stage.reserve(600)
+    await stage.call(stage.reserved)
+    await stage.answer(stage.reserved, 600)
+    await stage.fold(stage.ledger)
+
+    verdicts = [await stage.reserve(1, NOW + later, limit) for later in (0, 1000, 31_000, 32_000)]
+    assert verdicts == ["warning", "granted", "warning", "granted"]
+    await stage._write(e.BudgetWarned(limit=limit, spent=600))
+    await stage.fold(stage.ledger)
+    assert await stage.reserve(1, NOW + 600_000, limit) == "granted"

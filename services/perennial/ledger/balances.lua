@@ -2,6 +2,7 @@
 local operation, prefix, partitions, spare_generation = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local given = cjson.decode(ARGV[5])
 local meta, ready, held, warned = prefix .. 'meta', prefix .. 'ready', prefix .. 'held', prefix .. 'warned'
+local WARNING_MS = 30000
 
 -- After a flush, a restart or a fail-over nothing here can be trusted, so a new generation begins.
 local server = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
@@ -74,6 +75,20 @@ local function spent_of(limit)
   return limit.spent
 end
 
+-- A warning is entrusted to one asker at a time, until the ledger has read it in the log.
+local function gets_warning(limit, asker)
+  local stored = redis.call('HGET', warned, limit.name) or ''
+  if stored == limit.window then return false end
+  local window, holder, expiry = string.match(stored, '^(%d+) (%S+) (%d+)$')
+  if window == limit.window and given.now < tonumber(expiry) then return holder == asker end
+  redis.call('HSET', warned, limit.name, string.format('%s %s %.0f', limit.window, asker, given.now + WARNING_MS))
+  return true
+end
+
+local function confirm_warning(name, window)
+  if string.match(redis.call('HGET', warned, name) or '', '^%d+') == window then redis.call('HSET', warned, name, window) end
+end
+
 -- The verdict, the limit that it is about, and what is spent of that.
 local function judge(partition, ticket, limits, scopes, amounts)
   if not is_open then return {'closed'} end
@@ -84,8 +99,7 @@ local function judge(partition, ticket, limits, scopes, amounts)
     local spent, need = spent_of(limit), amounts[limit.meter]
     if spent >= limit.amount or spent + need > limit.amount then return {'spent', at} end
     if spent + hold_of(limit.scope)[limit.meter] + need > limit.amount then busy = busy or {'busy', at} end
-    if spent >= limit.amount * limit.warn_at and redis.call('HGET', warned, limit.name) ~= limit.window then
-      redis.call('HSET', warned, limit.name, limit.window)
+    if spent >= limit.amount * limit.warn_at and gets_warning(limit, partition .. ':' .. ticket) then
       return {'warning', at, spent}
     end
   end
@@ -132,6 +146,7 @@ function operations.post()
 
   redis.call('HSET', meta, 'offset:' .. partition, given.offset)
   for _, ticket in ipairs(given.closed) do settle(partition, ticket) end
+  for _, each in ipairs(given.warned) do confirm_warning(each.name, each.window) end
   if given.inherited ~= cjson.null then
     sweep(partition)
     if given.acknowledged == generation then redis.call('SADD', ready, partition) end

@@ -5,7 +5,7 @@ tickets    for each partition, what steps hold: first their worst case, then the
            ticket back in the same write that puts its cost into the accounts.
 held       the sum of the tickets, by scope
 ready      the partitions whose accounts and tickets are whole in this generation. Until all are, nothing fits.
-warned     for each limit, the window in which it last warned
+warned     for each limit, the window in which it last warned, and until the log has that warning, who is to write it
 meta       the generation, the server that began it, how far each partition's accounts reach, and its inherited tickets
 
 A partition's owner acknowledges a generation in the log, and from then on uses no older ticket. So a ledger that
@@ -55,7 +55,7 @@ class Settlement(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """`busy` would fit but for what others hold. After a `warning`, which one asker gets, ask again."""
+    """`busy` would fit but for what others hold. After a `warning`, record it and ask again."""
 
     kind: Literal["granted", "busy", "spent", "warning", "closed"]
     limit: Limit | None = None
@@ -76,6 +76,7 @@ class Posting(NamedTuple):
     base: int
     offset: int
     closed: list[str]
+    warned: list[dict[str, str]]
     epoch: int
     acknowledged: int
     inherited: dict[str, tuple[tuple[str, ...], Spend]] | None
@@ -109,7 +110,8 @@ class Balances:
                     limits.append(_describe(limit, now))
                     numbers[id(limit)] = len(limits)
             rows.append((ask.partition, ask.ticket, [numbers[id(each)] for each in ask.limits], *ask[3:]))
-        found = await self._run("exchange", {"settlements": settlements, "limits": limits, "asks": rows})
+        given = {"settlements": settlements, "limits": limits, "asks": rows, "now": now}
+        found = await self._run("exchange", given)
         return [_verdict(ask, verdict) for ask, verdict in zip(asks, orjson.loads(found), strict=True)]
 
     async def post(
@@ -153,18 +155,24 @@ class Balances:
         return result
 
 
+def warning_of(limit: Limit, now: int) -> dict[str, str]:
+    """What tells one warning from another."""
+    return {
+        "name": f"{limit.scope} {limit.meter} {limit.per} {limit.amount} {limit.warn_at}",
+        "window": str(window(limit.per, now // HOUR_MS)[0]),
+    }
+
+
 def _describe(limit: Limit, now: int) -> dict[str, Any]:
     """Lua counts from 1. `mark` is the field of a tally that holds its total as the window began."""
-    since = window(limit.per, now // HOUR_MS)[0]
     return {
         "scope": limit.scope,
         "meter": Spend._fields.index(limit.meter) + 1,
         "mark": 0 if limit.per == "lifetime" else Tally._fields.index(f"before_{limit.per}") + 1,
-        "since": since,
+        "since": window(limit.per, now // HOUR_MS)[0],
         "amount": limit.amount,
         "warn_at": limit.warn_at,
-        "name": f"{limit.scope} {limit.meter} {limit.per} {limit.amount} {limit.warn_at}",
-        "window": str(since),
+        **warning_of(limit, now),
     }
 
 

@@ -11,11 +11,11 @@ from uuid import uuid4
 
 from perennial import crashpoints
 from perennial.core.errors import Unavailable
-from perennial.core.events import Event
+from perennial.core.events import BudgetWarned, Event
 from perennial.core.spend import held_by
 from perennial.history.reader import FORMAT
 from perennial.history.snapshots import Directory, Snapshot, Snapshots
-from perennial.ledger.balances import GENERATION, Balances, Posting
+from perennial.ledger.balances import GENERATION, Balances, Posting, warning_of
 from perennial.ledger.book import Book, Running, dump_running
 from perennial.log.codec import Codec
 from perennial.log.cursor import Cursor, Stamped
@@ -34,6 +34,7 @@ class _Moment(NamedTuple):
     cursor: Cursor
     running: dict[str, Running]
     closed: list[str]
+    warned: list[dict[str, str]]
 
 
 class Keeper:
@@ -56,6 +57,7 @@ class Keeper:
         self._posted, self._saved = self.cursor.offset, saved[0].name
         self._unposted: Directory = {}
         self._unsaved: Directory = {}
+        self._warned: list[dict[str, str]] = []
         self._due: tuple[Cursor, Directory] | None = None
         self._sweep_at, self._save_at = 0.0, time.monotonic() + SNAPSHOT_SECONDS
 
@@ -81,6 +83,8 @@ class Keeper:
         if not self.cursor.accept(record) or not event:
             return None
         self.book.enter(event)
+        if type(event.body) is BudgetWarned:
+            self._warned.append(warning_of(event.body.limit, event.time))
         return event
 
     async def post(self) -> None:
@@ -88,13 +92,15 @@ class Keeper:
         changes = self.book.take_changes()
         self._unposted |= changes
         self._unsaved |= changes
-        moment = _Moment(self.cursor.copy(), self.book.running.copy(), self.book.closed.copy())
+        moment = _Moment(
+            self.cursor.copy(), self.book.running.copy(), self.book.closed.copy(), self._warned.copy()
+        )
         outcome = await self._post(moment, self._posted, self._unposted)
         if outcome == "lacking":
             outcome = await self._post(moment, 0, self.book.stored)
         if outcome in ("taken", "passed"):
             self._posted, self._unposted = moment.cursor.offset, {}
-            del self.book.closed[: len(moment.closed)]
+            del self.book.closed[: len(moment.closed)], self._warned[: len(moment.warned)]
             crashpoints.reach("posted")
             # Only now: no snapshot may be ahead of Redis, or the tickets that closed in between would stay.
             if self._unsaved and not self._due and time.monotonic() > self._save_at:
@@ -135,6 +141,7 @@ class Keeper:
             base,
             cursor.offset,
             moment.closed,
+            moment.warned,
             cursor.epoch,
             acknowledged,
             inherited,
