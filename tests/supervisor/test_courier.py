@@ -4,6 +4,7 @@ from base64 import b64encode
 
 import pytest
 
+from perennial.core.events import Held
 from perennial.core.messages import InboxMessage
 from perennial.supervisor.notices import courier
 from perennial.supervisor.notices.inbox import Inbox
@@ -11,7 +12,7 @@ from perennial.supervisor.notices.webhook import Webhook, WebhookTable, signatur
 from perennial.supervisor.notices.wording import about_event
 from perennial.tasks import now_ms, together
 from tests.cli.command import deaf_address
-from tests.supervisor.story import asked
+from tests.supervisor.story import asked, event
 from tests.waiting import until
 
 KEY = b"a key of twenty-four bytes or more"
@@ -152,8 +153,11 @@ async def test_a_storm_keeps_to_the_rate_and_names_every_approval(deliver, raise
 async def test_an_agent_hears_the_kinds_that_it_wants_but_nothing_of_agents_that_listen(
     deployment, deliver, raise_
 ):
-    await deliver(one=Inbox(agent="triage", kinds=["approval"]), other=Inbox(agent="second", kinds=["held"]))
-    await raise_(*approvals(1, "triage"), *approvals(1, "second"), notice := approvals(1)[0])
+    await deliver(
+        one=Inbox(agent="triage", kinds=["approval", "held"]), other=Inbox(agent="second", kinds=["parked"])
+    )
+    held = about_event(event(Held(reason="No definition."), agent="triage"))
+    await raise_(held, *approvals(1, "triage"), *approvals(1, "second"), notice := approvals(1)[0])
 
     [record] = await until(lambda: deployment.records(deployment.topics.inbox))
 

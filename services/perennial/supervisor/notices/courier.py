@@ -22,7 +22,7 @@ from perennial.log.tail import Feed, Tail
 from perennial.settings import Settings
 from perennial.supervisor.notices.channel import Channel, Undelivered
 from perennial.supervisor.notices.inbox import Inbox
-from perennial.supervisor.notices.wording import FRESH_MS, STALE_MS, digest
+from perennial.supervisor.notices.wording import FRESH_MS, STALE_MS, agents_behind, digest
 from perennial.supervisor.recent import Recent
 from perennial.tasks import in_thread, now_ms, patiently
 from perennial.telemetry.ledger import count_delivery
@@ -104,7 +104,7 @@ class Courier:
         self._seen.keep(notice.id, None)
         if is_repeat or notice.kind not in self._channel.wants.kinds:
             return None
-        if notice.agent in self._unheard_of:
+        if self._unheard_of & agents_behind(notice):
             log.warning(
                 "The channel %s is not told, since that could start a loop: %s", self._name, notice.text
             )

@@ -90,6 +90,13 @@ def digest(notices: Sequence[Notice]) -> Notice:
     return Notice(id=id, kind="digest", time=time, text="\n".join(lines), scope=FLEET, events=approvals)
 
 
+def agents_behind(notice: Notice) -> set[str]:
+    """Whose events raised it, whatever its scope, and the agent that the scope names."""
+    kind, _, name = notice.scope.partition(":")
+    named = {name} if kind in ("agent", "tree") else set()
+    return named | {event.partition("@")[0] for event in notice.events}
+
+
 def _about_limit(kind: Kind, limit: e.Limit, text: str, event: e.Event) -> Notice:
     if limit.per == "turn":
         return _notice(kind, event.id, text, f"agent:{event.agent}", event.id, event.time)
