@@ -1,15 +1,22 @@
 """The races between executors, the ledger and Redis, with each party's moves made by hand."""
 
+import json
+from io import BytesIO
 from itertools import count
 
 import pytest
+from fastavro import schemaless_writer
 
 from perennial.core import events as e
+from perennial.core.errors import Unavailable
+from perennial.core.messages import WriterSchema
 from perennial.core.spend import HOUR_MS, Spend
 from perennial.history.projection import connect
+from perennial.ledger import keeper as module
 from perennial.ledger.balances import GENERATION, Ask, Balances, Settlement
 from perennial.ledger.keeper import Keeper
 from perennial.log.cursor import stamp
+from perennial.log.schemas import Schema, versions
 from perennial.store import Store
 from tests.deployment import Deployment
 
@@ -64,6 +71,18 @@ class Stage:
         await self._write(
             e.ModelAnswered(step=reserved.ticket, attempt=1), usage=e.Usage(input_tokens=tokens)
         )
+
+    async def write_as_a_newer_release(self, reserved=None, **envelope):
+        written = json.loads(versions(e.Event)[-1].text)
+        fields = [{"name": "reserved", "type": ["null", "perennial.Reservation"]}]
+        (bodies,) = (field["type"] for field in written["fields"] if field["name"] == "body")
+        bodies.append({"type": "record", "name": "Dreamt", "fields": fields})
+        schema, stream = Schema.parse(json.dumps(written)), BytesIO()
+        await self._deployment.kafka._publish("schema/newer", WriterSchema(avro=schema.text))
+        event = e.Event(agent="ada", seq=1, type="dreamt", time=NOW, body=None, **envelope)
+        body = "perennial.Dreamt", {"reserved": reserved and reserved.model_dump()}
+        schemaless_writer(stream, schema.parsed, event.model_dump(exclude={"body"}) | {"body": body})
+        await self._append(b"ada", schema.header + stream.getvalue())
 
     async def keeper(self):
         deployment = self._deployment
@@ -191,3 +210,44 @@ async def test_a_warning_is_offered_again_until_the_ledger_has_read_it(stage):
     await stage._write(e.BudgetWarned(limit=limit, spent=600))
     await stage.fold(stage.ledger)
     assert await stage.reserve(1, NOW + 600_000, limit) == "granted"
+
+
+async def test_an_event_that_cannot_be_read_closes_the_budgets_until_it_can_but_garbage_does_not(stage):
+    deployment, header = stage._deployment, b"\0\0\0\0\1"
+    await deployment.kafka.sender.send(deployment.topics.trajectory, b"ada", header, 0)
+    await stage.fold(stage.ledger)
+    assert await stage.reserve(1) == "granted"
+
+    schema, body = versions(e.Event)[-1], e.ModelAnswered(step="s", attempt=1)
+    event = e.Event(agent="ada", seq=1, type=body.type, time=NOW, body=body, usage=e.Usage(input_tokens=500))
+    await stage._append(b"ada", header + schema.write(event))
+    with pytest.raises(Unavailable, match=r"partition 0 has stopped.*offset 3.*PERENNIAL_SCHEMA_REGISTRY"):
+        await stage.fold(stage.ledger)
+    for _ in range(2):
+        await stage.ledger.post()
+        assert await stage.reserve(1) == "closed"
+
+    deployment.kafka.codec._schemas[header] = schema
+    await stage.fold(stage.ledger)
+    assert await stage.figures() == (500, 1)
+    assert await stage.reserve(1) == "granted"
+
+
+async def test_a_newer_releases_event_is_counted_and_leaves_no_ticket_and_no_snapshot(
+    stage, monkeypatch, caplog
+):
+    monkeypatch.setattr(module, "SNAPSHOT_SECONDS", 0)
+    ledger = await stage.keeper()
+    await stage.reserve(600)
+    await stage.call(stage.reserved)
+    await stage.write_as_a_newer_release(usage=e.Usage(input_tokens=50))
+    await stage.reserve(300)
+    await stage.write_as_a_newer_release(stage.reserved)
+    await stage.fold(ledger)
+    assert await stage.figures() == (50, 900)
+
+    await stage._write(e.TurnEnded(status="answered", text=""))
+    await stage.fold(ledger)
+    assert await stage.figures() == (50, 0)
+    assert not ledger.is_due
+    assert caplog.text.count("A newer release wrote ada@1") == 1

@@ -138,7 +138,11 @@ function operations.post()
   local partition = given.partition
   local fields = redis.call('HMGET', meta, 'offset:' .. partition, 'front:' .. partition)
   if given.generation ~= generation or given.base > tonumber(fields[1] or 0) then return 'lacking' end
-  if given.offset < tonumber(fields[1] or 0) then return 'passed' end
+  if given.offset < tonumber(fields[1] or 0) then
+    -- Their costs are in the accounts, but a rival of an older release may not have understood that they closed.
+    for _, ticket in ipairs(given.closed) do settle(partition, ticket) end
+    return 'passed'
+  end
   if given.offset < tonumber(fields[2] or 0) then return 'behind' end
   redis.call('HSET', meta, 'front:' .. partition, given.offset)
   if #ARGV > 5 then redis.call('HSET', prefix .. 'accounts:' .. partition, unpack(ARGV, 6)) end
@@ -151,6 +155,7 @@ function operations.post()
     sweep(partition)
     if given.acknowledged == generation then redis.call('SADD', ready, partition) end
   end
+  if given.is_stopped then redis.call('SREM', ready, partition) end
   return 'taken'
 end
 

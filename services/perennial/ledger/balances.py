@@ -69,6 +69,7 @@ class Posting(NamedTuple):
     """What the log between the offsets `base` and `offset` did to a partition's part of the balances.
 
     `inherited`, when given, is every open ticket of an earlier `epoch` or generation, with its scopes and amounts.
+    A ledger that `is_stopped` cannot read the record at `offset`, so its accounts are not whole.
     """
 
     partition: int
@@ -80,6 +81,7 @@ class Posting(NamedTuple):
     epoch: int
     acknowledged: int
     inherited: dict[str, tuple[tuple[str, ...], Spend]] | None
+    is_stopped: bool
 
 
 class Balance(NamedTuple):
@@ -124,7 +126,7 @@ class Balances:
         pairs: list[Any] = list(chain.from_iterable(accounts.items()))
         for start in range(0, len(pairs) or 1, _PORTION):
             more = start + _PORTION < len(pairs)
-            given = fields | ({"more": True, "closed": (), "inherited": None} if more else {"more": False})
+            given = fields | ({"more": True, "inherited": None} if more else {"more": False})
             if (
                 outcome := (await self._run("post", given, *pairs[start : start + _PORTION])).decode()
             ) != "taken":

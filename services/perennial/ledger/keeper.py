@@ -6,18 +6,21 @@ and whatever is lost is made good from the last snapshot and the log after it.
 
 import logging
 import time
-from typing import NamedTuple, Self
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
+
+from pydantic import ValidationError
 
 from perennial import crashpoints
 from perennial.core.errors import Unavailable
-from perennial.core.events import BudgetWarned, Event
+from perennial.core.events import BudgetWarned, Event, Reservation, TurnEnded, Unreadable
 from perennial.core.spend import held_by
 from perennial.history.reader import FORMAT
 from perennial.history.snapshots import Directory, Snapshot, Snapshots
 from perennial.ledger.balances import GENERATION, Balances, Posting, warning_of
 from perennial.ledger.book import Book, Running, dump_running
-from perennial.log.codec import Codec
+from perennial.log.codec import Codec, Undecodable, build
 from perennial.log.cursor import Cursor, Stamped
 from perennial.log.topics import Topics
 from perennial.store import Lost, Store
@@ -26,6 +29,7 @@ log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
 SNAPSHOT_SECONDS = 60
+COMPLAINT_SECONDS = 600
 
 
 class _Moment(NamedTuple):
@@ -38,7 +42,7 @@ class _Moment(NamedTuple):
 
 
 class Keeper:
-    """`cursor.offset` is that of the record which `enter` needs next.
+    """`cursor.offset` is that of the record which `enter` needs next. While it cannot be read, the keeper `is_stopped`.
 
     `enter`, `post` and `save` may overlap each other, but none may overlap itself.
     """
@@ -60,6 +64,10 @@ class Keeper:
         self._warned: list[dict[str, str]] = []
         self._due: tuple[Cursor, Directory] | None = None
         self._sweep_at, self._save_at = 0.0, time.monotonic() + SNAPSHOT_SECONDS
+        self.is_stopped = False
+        # No snapshot covers an event that was not understood, so that a release which knows it reads it again.
+        self._understands_all, self._complain_at = True, 0.0
+        self._doubted: set[str] = set()  # The agents that have had one since their last turn ended.
 
     @classmethod
     async def open(
@@ -74,17 +82,17 @@ class Keeper:
         return self._due is not None
 
     async def enter(self, record: Stamped) -> Event | None:
-        """Returns its event, if it is one that counts. Raises Unavailable with nothing changed."""
+        """Returns its event, if it is one that counts. Raises Unavailable with nothing entered."""
         assert record.offset() == self.cursor.offset
-        key = record.key()
-        event = (
-            await self._codec.event(record.value() or b"", key.decode(errors="replace"), 0) if key else None
-        )
-        if not self.cursor.accept(record) or not event:
-            return None
-        self.book.enter(event)
-        if type(event.body) is BudgetWarned:
-            self._warned.append(warning_of(event.body.limit, event.time))
+        ahead = self.cursor.copy()
+        event = await self._read(record) if ahead.accept(record) and record.key() else None
+        self.cursor, self.is_stopped = ahead, False
+        if event:
+            self.book.enter(event)
+            if type(event.body) is BudgetWarned:
+                self._warned.append(warning_of(event.body.limit, event.time))
+            elif event.type == TurnEnded.type and event.agent in self._doubted:
+                self._close_all(event.agent)
         return event
 
     async def post(self) -> None:
@@ -92,9 +100,7 @@ class Keeper:
         changes = self.book.take_changes()
         self._unposted |= changes
         self._unsaved |= changes
-        moment = _Moment(
-            self.cursor.copy(), self.book.running.copy(), self.book.closed.copy(), self._warned.copy()
-        )
+        moment = _Moment(self.cursor, self.book.running.copy(), self.book.closed.copy(), self._warned.copy())
         outcome = await self._post(moment, self._posted, self._unposted)
         if outcome == "lacking":
             outcome = await self._post(moment, 0, self.book.stored)
@@ -103,7 +109,7 @@ class Keeper:
             del self.book.closed[: len(moment.closed)], self._warned[: len(moment.warned)]
             crashpoints.reach("posted")
             # Only now: no snapshot may be ahead of Redis, or the tickets that closed in between would stay.
-            if self._unsaved and not self._due and time.monotonic() > self._save_at:
+            if self._understands_all and self._unsaved and not self._due and time.monotonic() > self._save_at:
                 accounts = self._unsaved if self._saved else self.book.stored
                 self._due, self._unsaved = (moment.cursor, accounts | dump_running(moment.running)), {}
 
@@ -125,6 +131,53 @@ class Keeper:
             log.warning("The ledger of partition %d was not saved. %s", self._partition, error)
         self._due, self._save_at = None, time.monotonic() + SNAPSHOT_SECONDS
 
+    async def _read(self, record: Stamped) -> Event:
+        try:
+            datum = await self._codec.datum(record.value() or b"")
+            try:
+                return build(Event, datum)
+            except Undecodable as error:
+                return self._stand_in(datum, error)
+        except Undecodable as error:
+            self.is_stopped = True
+            raise Unavailable(
+                f"The ledger of partition {self._partition} has stopped, and shared budgets are closed, because "
+                f"the event at offset {record.offset()} cannot be read. {error}"
+            ) from None
+
+    def _stand_in(self, datum: dict[str, Any], error: Undecodable) -> Event:
+        """For a newer release's body. Its envelope has the cost, but it may also begin or end a step."""
+        try:
+            event = Event.model_validate(datum | {"body": Unreadable(reason=str(error))})
+        except ValidationError:
+            raise error from None
+        self._doubted.add(event.agent)
+        self._understands_all = False
+        match datum.get("body"):
+            case (_, {"reserved": dict(fields)}):
+                with suppress(ValidationError):
+                    reserved = Reservation.model_validate(fields)
+                    self.book.running[event.id] = Running(
+                        event.agent, Unreadable.type, "", event.time, reserved
+                    )
+        if time.monotonic() > self._complain_at:
+            self._complain_at = time.monotonic() + COMPLAINT_SECONDS
+            log.warning(
+                "A newer release wrote %s. It is counted, but the ledger of partition %d is not saved "
+                "until the supervisor is upgraded. %s",
+                event.id,
+                self._partition,
+                error,
+            )
+        return event
+
+    def _close_all(self, agent: str) -> None:
+        """No step outlasts its turn, so any that seems to was ended by an event that was not understood."""
+        self._doubted.remove(agent)
+        for id in [id for id, step in self.book.running.items() if step.agent == agent]:
+            if (reserved := self.book.running.pop(id).reserved) and reserved.ticket:
+                self.book.closed.append(reserved.ticket)
+
     async def _post(self, moment: _Moment, base: int, accounts: Directory) -> str:
         cursor, generation, inherited = moment.cursor, self._balances.generation, None
         if sweeps := not self._balances.is_open or time.monotonic() > self._sweep_at:
@@ -145,6 +198,7 @@ class Keeper:
             cursor.epoch,
             acknowledged,
             inherited,
+            self.is_stopped and cursor is self.cursor,
         )
         outcome = await self._balances.post(posting, accounts)
         if sweeps and outcome == "taken":

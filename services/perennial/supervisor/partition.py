@@ -41,8 +41,9 @@ class Partition:
 
     async def give(self, records: Sequence[Stamped]) -> None:
         """Rather than hold up other partitions for long, it lets them go, and later reads them for itself."""
+        is_reading = self._placed_for and not self.keeper.is_stopped
         with suppress(TimeoutError):
-            async with asyncio.timeout(GIVE_SECONDS if self._placed_for else 0):
+            async with asyncio.timeout(GIVE_SECONDS if is_reading else 0):
                 await self._waiting.put(records)
 
     def reassign(self) -> None:
@@ -95,11 +96,11 @@ class Partition:
                 await self._enter(records)
 
     async def _enter(self, records: Sequence[Stamped]) -> None:
-        keeper, cursor = self.keeper, self.keeper.cursor
+        keeper = self.keeper
         for record in records:
-            if (offset := record.offset() or 0) > cursor.offset:
+            if (offset := record.offset() or 0) > keeper.cursor.offset:
                 await self._make_up(offset)
-            if offset == cursor.offset and (event := await keeper.enter(record)):
+            if offset == keeper.cursor.offset and (event := await keeper.enter(record)):
                 self._lookout.see(event, is_new=offset >= self._new_from)
             if offset % 200 == 0:  # So that a backlog does not hold up postings, or health checks.
                 await asyncio.sleep(0)
