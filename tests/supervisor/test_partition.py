@@ -94,6 +94,23 @@ async def test_after_an_outage_all_since_the_commit_is_told_but_nothing_is_stopp
     assert await deployment.client.switches() == []
 
 
+async def test_when_the_groups_offsets_have_expired_all_since_the_snapshot_is_told(
+    deployment, trajectory, monkeypatch
+):
+    async def is_saved():
+        return (await Partition.open(partition.services, 0)).keeper.cursor.offset
+
+    monkeypatch.setattr(keeper, "SNAPSHOT_SECONDS", 0)
+    await trajectory.write(answered(1))
+    async with supervising(deployment) as partition:
+        await until(is_saved)
+    await trajectory.write(missed := asked(time=now_ms() - HOUR_MS))
+
+    async with supervising(deployment) as partition:
+        await settled(deployment, partition)
+    assert [each.events for each in await trajectory.notices()] == [(missed.id,)]
+
+
 async def test_a_resume_stands_through_a_new_alarm_and_a_replay(deployment, trajectory):
     client = deployment.client
     async with supervising(deployment) as partition:

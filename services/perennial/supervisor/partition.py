@@ -30,6 +30,7 @@ class Partition:
         self._lookout = Lookout(services, keeper.book)
         self._waiting: asyncio.Queue[Sequence[Stamped]] = asyncio.Queue(2)
         self._assignments, self._placed_for, self._new_from = 1, 0, 0
+        self._had_snapshot = keeper.cursor.offset > 0
         self.settled: int | None = None
         self.is_ready = False
 
@@ -77,14 +78,13 @@ class Partition:
             await self._make_up(await self._end())
 
     async def _find_place(self) -> None:
-        """With no committed offset this is a first start, on a log that may be years long."""
+        """Offsets expire, so only with no snapshot either is this a first start, on a log that may be years long."""
         assignments, group = self._assignments, supervisors_group(self._services.settings)
         committed = await in_thread(lambda: self._kafka.admin.committed(group, self._topic, self._number))
         end = await self._end()
         self._new_from = min(committed or 0, end)
-        self._lookout.horizon = max(
-            self._lookout.horizon, now_ms() - (FRESH_MS if committed is None else STALE_MS)
-        )
+        is_first = committed is None and not self._had_snapshot
+        self._lookout.horizon = max(self._lookout.horizon, now_ms() - (FRESH_MS if is_first else STALE_MS))
         await self._make_up(end if committed is None else self._new_from)
         self._placed_for = assignments
 
