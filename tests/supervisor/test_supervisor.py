@@ -174,12 +174,16 @@ async def test_it_works_over_tls_and_sasl_and_outlasts_the_broker(secured_kafka,
             with suppress(Unavailable):
                 return deployment.kafka.admin.committed(supervisors_group(deployment.settings), *place) == 4
 
+        def is_told():
+            logged.append(capfd.readouterr().err)
+            return f"perennial approve {request.id}" in "".join(logged)
+
+        logged = []
         await until(is_committed, timeout=60)
+        await until(is_told, timeout=60)
         await stops_cleanly(supervisor)
 
-    logged = capfd.readouterr().err
-    assert f"perennial approve {request.id}" in logged
-    assert secured_kafka.PASSWORD not in logged
+    assert secured_kafka.PASSWORD not in "".join(logged) + capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

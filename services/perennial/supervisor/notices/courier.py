@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 REMEMBERED = 20_000
 MAX_DIGEST = 1000
+CHECK_SECONDS = 2
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, DEADLINE_SECONDS = 1, 60, 3600
 
 
@@ -149,8 +150,9 @@ class Courier:
 
     async def _committed(self) -> int:
         """When Kafka cannot say, a notice had better come twice than late."""
-        with suppress(Unavailable):
-            return await in_thread(lambda: self._kafka.admin.committed(*self._place)) or 0
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS):
+                return await in_thread(lambda: self._kafka.admin.committed(*self._place)) or 0
         return 0
 
     async def _commit(self, offset: int) -> None:
