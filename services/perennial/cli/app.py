@@ -164,6 +164,22 @@ def prompt(
 
 
 @app.command()
+def export(
+    origin: Annotated[str, Argument(metavar="ID", help="An agent, or agent@seq to stop at that event.")],
+    format: Annotated[
+        Literal["jsonl", "atif"], Option(help="Every event as JSON Lines, or the conversation as ATIF.")
+    ] = "jsonl",
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write this file, and not stdout.")
+    ] = None,
+) -> None:
+    """Write a trajectory as JSON Lines or ATIF."""
+    from perennial.cli.export import export
+
+    run(export(origin, format, output))
+
+
+@app.command()
 def fork(
     origin: Annotated[
         str, Argument(metavar="EVENT_OR_ID", help="agent@seq, or an agent for its last event.")

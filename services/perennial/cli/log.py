@@ -6,6 +6,7 @@ from datetime import datetime
 from perennial.cli.narration import describe
 from perennial.cli.terminal import notice, say, say_json
 from perennial.client import Client
+from perennial.client.export import json_form
 from perennial.core.events import Event
 from perennial.history.reader import NotFound
 
@@ -37,5 +38,4 @@ def _show_line(event: Event) -> None:
 
 
 def _show_json(event: Event) -> None:
-    envelope = event.model_dump(mode="json", exclude={"body"})
-    say_json({"id": event.id, **envelope, "body": event.body.model_dump(mode="json")})
+    say_json(json_form(event))

@@ -1,0 +1,43 @@
+"""Streaming a lineage out, with what it keeps in the object store."""
+
+import json
+from collections.abc import AsyncIterator
+from functools import partial
+from hashlib import sha256
+from typing import Any, Literal
+
+from perennial.client.connection import Connection
+from perennial.client.export.atif import document
+from perennial.core.events import Blob, Event
+from perennial.core.ids import tenant_of
+from perennial.store import Lost, body_path
+
+Format = Literal["jsonl", "atif"]
+
+
+def json_form(event: Event) -> dict[str, Any]:
+    envelope = event.model_dump(mode="json", exclude={"body"})
+    return {"id": event.id, **envelope, "body": event.body.model_dump(mode="json")}
+
+
+class Exporter(Connection):
+    async def export(self, event_or_agent: str, format: Format = "jsonl") -> AsyncIterator[str]:
+        """The lineage so far, or up to `agent@seq`, in pieces of ASCII text."""
+        state = await self._state(event_or_agent)
+        events = self._history.events(state.agent, 1, state.seq)
+        stored = partial(self._stored, state.agent)
+        if format == "atif":
+            async for piece in document(state, events, stored):
+                yield piece
+            return
+        async for event in events:
+            form = json_form(event)
+            if isinstance(full := getattr(event.body, "full", None), Blob):
+                form["body"]["text"] = (await stored(full)).decode()
+            yield json.dumps(form) + "\n"
+
+    async def _stored(self, agent: str, blob: Blob) -> bytes:
+        data = await self._store.get(path := body_path(tenant_of(agent), blob))
+        if sha256(data).hexdigest() != blob.sha256:
+            raise Lost(f"{path} in the object store is damaged. Restore it from a backup.")
+        return data
