@@ -1,0 +1,133 @@
+"""An MCP server whose tools an agent may use, and how to reach it."""
+
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from urllib.parse import urlsplit
+
+from perennial.authoring.model import is_http_url
+from perennial.authoring.tool import DEFAULT_TIMEOUT, Approval
+from perennial.core.errors import PerennialError
+from perennial.core.events import Recovery
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OUR_HEADERS = ("accept", "content-length", "content-type", "mcp-protocol-version", "mcp-session-id")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class MCP:
+    """`MCP("db", command=["db-server"], env={...})`, or `MCP("payments", url=..., token_file=...)`.
+
+    `tools` keeps only those named. `approval` and `recovery` are as in `tool()`: one value for all, or a
+    mapping. Names are the server's own, or globs such as `get_*`. docs/mcp.md has each field.
+    """
+
+    name: str
+    _: KW_ONLY
+    command: Sequence[str | Path] | None = None
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, hash=False)
+    token_file: str | Path | None = None
+    tools: Sequence[str] | None = None
+    approval: Approval | Mapping[str, Approval] = field(default=False, hash=False)
+    approval_timeout: float | None = None
+    recovery: Recovery | Mapping[str, Recovery] = field(default="report", hash=False)
+    timeout: float = DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        try:
+            self._check_address()
+            self._check_policy()
+        except ValueError as error:
+            raise PerennialError(
+                f"The MCP server {str(self.name)[:40]!r} is set up wrongly: {error}."
+            ) from None
+        # Copies, since a value that keys a connection must not change.
+        for setting in "command", "tools", "env", "headers", "approval", "recovery":
+            if isinstance(value := getattr(self, setting), Mapping):
+                object.__setattr__(self, setting, MappingProxyType(dict(value)))
+            elif isinstance(value, list | tuple):
+                object.__setattr__(self, setting, tuple(map(str, value)))
+
+    def __repr__(self) -> str:
+        return f"MCP({self.name!r})"  # Even a command or a URL's path may hold a secret.
+
+    def _check_address(self) -> None:
+        if not (isinstance(self.name, str) and len(self.name) <= 32 and _NAME.fullmatch(self.name)):
+            raise ValueError(
+                "its name must be up to 32 letters and digits, a letter first, with single _ or - between"
+            )
+        if (self.command is None) == (self.url is None):
+            raise ValueError("it needs either `command` or `url`")
+        for setting, values in ("env", self.env), ("headers", self.headers):
+            if not isinstance(values, Mapping) or not all(map(_is_text, [*values, *values.values()])):
+                raise ValueError(f"`{setting}` must map names to text. Is a variable that you read unset?")
+        if self.command is None:
+            self._check_http()
+        else:
+            self._check_command()
+
+    def _check_command(self) -> None:
+        words = self.command if isinstance(self.command, list | tuple) else ()
+        if not (words and words[0] and all(isinstance(word, Path) or _is_text(word) for word in words)):
+            raise ValueError('`command` must be a list of words, such as ["npx", "some-server"]')
+        if self.headers or self.token_file is not None:
+            raise ValueError("`headers` and `token_file` go with `url`. Give a command its secrets in `env`")
+        if not all(name and "=" not in name for name in self.env):
+            raise ValueError("a name in `env` is empty or holds `=`")
+
+    def _check_http(self) -> None:
+        if not is_http_url(self.url):
+            raise ValueError("`url` must be a URL such as https://example.com/mcp")
+        if self.env:
+            raise ValueError("`env` goes with `command`. Give a URL its secrets in `headers` or `token_file`")
+        for name, value in self.headers.items():
+            if not _HEADER.fullmatch(name):
+                raise ValueError("a name in `headers` holds a space, a colon or the like")
+            if name.lower() in _OUR_HEADERS:
+                raise ValueError(f"`headers` cannot set {name}, which the protocol decides")
+            if not (value.isascii() and value.strip().isprintable()):
+                raise ValueError(f"the header {name} must be one line of ASCII")
+        if self.token_file is not None and not (isinstance(self.token_file, str | Path) and self.token_file):
+            raise ValueError("`token_file` must be the path of a file")
+        in_header = any(name.lower() == "authorization" for name in self.headers)
+        if in_header + bool(self.token_file) + ("@" in urlsplit(self.url or "").netloc) > 1:
+            raise ValueError("give only one of `token_file`, an Authorization header and a password in `url`")
+
+    def _check_policy(self) -> None:
+        if self.tools is not None and not (
+            isinstance(self.tools, list | tuple) and self.tools and all(map(_is_text, self.tools))
+        ):
+            raise ValueError("`tools` must be a list of names, or be left out to have them all")
+        for approval in _values("approval", self.approval):
+            if inspect.iscoroutinefunction(approval) or not (
+                callable(approval) or (isinstance(approval, int | float) and 0 <= approval <= 1)
+            ):
+                raise ValueError("`approval` must be True, a share of calls such as 0.1, or a plain function")
+        if any(each not in ("report", "retry", "ask") for each in _values("recovery", self.recovery)):
+            raise ValueError('`recovery` must be "report", "retry" or "ask"')
+        if not _is_seconds(self.timeout) or not (
+            self.approval_timeout is None or _is_seconds(self.approval_timeout)
+        ):
+            raise ValueError("`timeout` and `approval_timeout` must be numbers of seconds, above 0")
+
+
+def _values(setting: str, given: object) -> list[object]:
+    if not isinstance(given, Mapping):
+        return [given]
+    if not all(map(_is_text, given)):
+        raise ValueError(f"the keys of `{setting}` must be names of tools, or globs")
+    return list(given.values())
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 1e9
