@@ -8,7 +8,10 @@ if TYPE_CHECKING:
     from perennial.authoring.budget import Budget
     from perennial.authoring.computer import Computer
     from perennial.authoring.model import Model
+    from perennial.authoring.schedule import Schedule
+    from perennial.authoring.team import Team
     from perennial.authoring.tool import Context, Image, tool
+    from perennial.authoring.webhook import webhook
     from perennial.client import Client
     from perennial.core.errors import NoAnswer, PerennialError
 
@@ -22,7 +25,10 @@ __all__ = [
     "Model",
     "NoAnswer",
     "PerennialError",
+    "Schedule",
+    "Team",
     "tool",
+    "webhook",
 ]
 
 # Imported on first use, so that the CLI starts quickly and an agent's file does not load Kafka.
@@ -36,7 +42,10 @@ _HOMES = {
     "Model": "authoring.model",
     "NoAnswer": "core.errors",
     "PerennialError": "core.errors",
+    "Schedule": "authoring.schedule",
+    "Team": "authoring.team",
     "tool": "authoring.tool",
+    "webhook": "authoring.webhook",
 }
 
 if not TYPE_CHECKING:

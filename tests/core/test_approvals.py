@@ -11,7 +11,7 @@ from tests.core.trajectories import BARE, DEFINITION, World
 def test_other_calls_run_while_one_waits_and_it_is_rejected_at_its_deadline():
     world = calling("guarded", "report")
     assert [intent.name for intent in world.running()] == ["report"]
-    world.now = world.wait.until
+    world.now = world.state.due
     decided, finished = world.settle()
     assert (decided.verdict, finished.status) == ("timed_out", "rejected")
 
@@ -44,9 +44,9 @@ def test_a_request_times_out_while_the_agent_is_stopped(obstacle):
     world.publish(obstacle)
     world.judge()
     world.settle()
-    world.now = world.wait.until
+    world.now = world.state.due
     assert [move.verdict for move in world.settle()] == ["timed_out"]
-    assert world.wait.until is None
+    assert world.state.due is None
 
 
 def test_a_tool_that_was_put_under_approval_is_not_retried_without_one():

@@ -85,12 +85,12 @@ def test_a_steer_is_admitted_after_the_tool_round_and_a_follow_up_after_the_turn
     assert world.settle() == []
 
     world.end(e.ToolFinished)
-    assert world.settle()[0] == e.MessagesAdmitted(steer=1)
-    for _ in range(2):
+    assert world.settle()[0] == e.MessagesAdmitted(steer=1, left=(0, 2, 0))
+    for left in (0, 1, 0), ():
         world.end(e.ModelAnswered, text="done")
         assert world.settle()[:2] == [
             e.TurnEnded(status="answered", text="done"),
-            e.MessagesAdmitted(follow_up=1),
+            e.MessagesAdmitted(follow_up=1, left=left),
         ]
 
 
@@ -111,7 +111,7 @@ def test_a_flood_does_not_grow_the_state_and_is_admitted_in_portions():
             world.say(mode=("steer", "note")[number % 2], reply_to="replies")
         sizes.append(len(dump_state(world.state)))
     assert sizes[1] < sizes[0] + 10
-    assert e.MessagesAdmitted(steer=MAX_ADMITTED, note=MAX_ADMITTED) in world.settle()
+    assert e.MessagesAdmitted(steer=MAX_ADMITTED, note=MAX_ADMITTED, left=(1400, 0, 1400)) in world.settle()
 
 
 def test_calls_run_in_parallel_up_to_a_limit():

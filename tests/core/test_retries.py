@@ -62,11 +62,10 @@ def test_errors_back_off_and_then_fail_the_turn_with_the_reasons():
     )
 
 
-@pytest.mark.parametrize("failure", ["rejected", "overflow"])
-def test_a_request_that_every_model_refuses_is_not_sent_again(failure):
+def test_a_request_that_every_model_refuses_is_not_sent_again():
     world = asking()
-    fail(world, failure)
-    assert fail(world, failure)[0].status == "failed"
+    fail(world, "rejected")
+    assert fail(world, "rejected")[0].status == "failed"
 
 
 @pytest.mark.parametrize(("failure", "status"), [("rate_limited", "retrying"), ("denied", "held")])

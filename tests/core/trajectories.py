@@ -6,9 +6,11 @@ from hashlib import sha256
 from hypothesis import strategies as st
 
 from perennial.core import events as e
-from perennial.core.decide import Wait, decide
+from perennial.core.decide import decide
 from perennial.core.definition import Definition, ToolPolicy
 from perennial.core.fold import fold, fork_of, next_event
+from perennial.core.moves import Wait
+from perennial.core.prompt import Conversation
 from perennial.core.rules import Rules
 from perennial.core.state import State
 from perennial.core.switches import aborts
@@ -29,7 +31,9 @@ DEFINITION = Definition(
     profiles=(e.Profile(name="main", model="main"), e.Profile(name="spare", model="spare", api="responses")),
     model_attempts=3,
     has_computer=True,
+    window=lambda profile: 10**9,
 )
+CRAMPED = replace(DEFINITION, window=lambda profile: 2048)
 BARE = replace(
     DEFINITION, recorded=e.DefinitionChanged(name="helper", digest="two", instructions=""), tools={}
 )
@@ -119,6 +123,21 @@ class World:
             } | fields
         self.append(kind(step=intent.step, attempt=intent.attempt, **fields), usage)
 
+    def compact(self, intent):
+        """End either step of a compaction as an executor would."""
+        conversation = Conversation()
+        for event in self.events:
+            conversation.add(event)
+        upto = next(event.seq for event in self.events if event.body is intent)
+        if isinstance(intent, e.ModelCalled):
+            shrinking = conversation.shrinking(upto, intent.summarises)
+            fields = shrinking.summarised(shrinking.reading().entries, "A summary.")
+        else:
+            shrinking = conversation.shrinking(upto, intent.sizing)
+            fields = shrinking.dropped() if intent.drops else shrinking.clear()
+        since = conversation.oldest_needed(fields["keep_from"]) if "summary" in fields else 0
+        self.end(e.Compacted, intent, since=since, **fields)
+
     def ask_for(self, *names):
         self.end(e.ModelAnswered, calls=tuple(e.ToolCall(name=name, arguments="{}") for name in names))
 
@@ -145,14 +164,20 @@ class World:
         """Let everything succeed from here on, until the agent has no more to do."""
         for _ in range(1000):
             self.settle()
-            for intent in self.running():
-                self.end(_SUCCESS[type(intent)], intent)
+            if not (running := self.running()) and not self.state.unapproved and self.state.turn:
+                self.now = max(self.now, self.wait.until or self.state.due or 0)
+            for intent in running:
+                self.compact(intent) if compacts(intent) else self.end(_SUCCESS[type(intent)], intent)
             while self.state.unapproved:
                 self.judge()
             if not (self.state.awake or self.state.stop):
                 return
             self.now = max(self.now, self.wait.until or 0)
         raise AssertionError(f"the agent never finishes: {self.state}")
+
+
+def compacts(intent):
+    return isinstance(intent, e.CompactionStarted) or bool(getattr(intent, "summarises", None))
 
 
 _SUCCESS = {
@@ -177,8 +202,8 @@ _ACTIONS = [*["move"] * 8, *["end"] * 6, "say", "say", "crash", "wait", "redeplo
 
 @st.composite
 def trajectories(draw):
-    """The events of one lineage, from its first to any point: with floods, crashes, deploys, switches and forks."""
-    world = World()
+    """The events of one lineage, from its first to any point: with crashes, deploys, compactions and forks."""
+    world = World(draw(st.sampled_from([DEFINITION, CRAMPED])))
     world.say(draw(_texts))
     for action in draw(st.lists(st.sampled_from(_ACTIONS), min_size=20, max_size=90)):
         if action == "say":
@@ -200,7 +225,7 @@ def trajectories(draw):
         elif action == "wait":
             world.now += 60_000
         elif action == "redeploy":
-            world.definition = draw(st.sampled_from([DEFINITION, DEFINITION, BARE]))
+            world.definition = draw(st.sampled_from([DEFINITION, CRAMPED, BARE]))
         elif action == "fork":
             world.fork(
                 len(world.events) - draw(st.integers(0, min(5, len(world.events) - 1))), draw(st.booleans())
@@ -229,8 +254,10 @@ def _end(draw, world, intent):
             attachments=draw(_attachments),
             full=draw(_full),
         )
-    elif draw(st.integers(0, 4)) == 4:
+    elif isinstance(intent, e.ModelCalled) and draw(st.integers(0, 4)) == 4:
         world.end(e.ModelFailed, intent, failure=draw(_failures), error="scripted")
+    elif compacts(intent):
+        world.compact(intent)
     else:
         count = draw(st.sampled_from([2, 1, 3, 0]))
         world.end(e.ModelAnswered, intent, text=draw(_texts), calls=tuple(draw(_calls) for _ in range(count)))

@@ -55,7 +55,6 @@ async def test_a_bad_record_is_set_aside_whole_with_its_reason_and_the_next_goes
         (agent, b"\xc3\x01 garbage garbage", "No known Avro schema"),
         (agent, b"[" * 100_000, "nested more than 64 deep"),
         (agent, note("x" * MAX_MESSAGE_BYTES).encode(), "the limit is 8,388,608"),
-        (agent, note("hi", deliver_at="2999-01-01T00:00:00Z").encode(), "cannot hold a message back"),
     ]
     await start(deployment)
     for n, (key, value, _) in enumerate(bad):

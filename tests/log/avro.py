@@ -13,11 +13,14 @@ from perennial.core import events
 from perennial.log.schemas import FOLDERS, NAMESPACE, versions
 
 PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
-TIMES = {"time", "sent_at", "deliver_at", "deadline"}
+TIMES = {"time", "sent_at", "deliver_at", "deadline", "at", "until", "due", "next_at"}
 ENUMS = {
     getattr(events, name): name
     for name in ("Mode", "Recovery", "Api", "Failure", "ToolStatus", "TurnStatus", "ComputerAction")
-} | {getattr(events, name): name for name in ("Action", "Meter", "Period", "Verdict")}
+} | {
+    getattr(events, name): name
+    for name in ("Action", "Meter", "Period", "Verdict", "Missed", "TimerOwner", "Awaiting")
+}
 
 
 def implied(kind):

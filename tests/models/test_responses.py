@@ -53,7 +53,7 @@ async def test_text_calls_reasoning_and_usage_are_read(call, wire, live, shape):
     assert sent_back(answer)[:3] == [
         {"type": "reasoning", "summary": [], "encrypted_content": "opaque"},
         {"type": "message", "role": "assistant", "content": "Looking.", "phase": "commentary"},
-        {"type": "function_call", "call_id": "c00000001", "name": "look", "arguments": '{"q":1}'},
+        {"type": "function_call", "call_id": "c00000400", "name": "look", "arguments": '{"q":1}'},
     ]
 
 

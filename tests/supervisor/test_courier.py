@@ -8,9 +8,10 @@ from perennial.core.events import Held
 from perennial.core.messages import InboxMessage
 from perennial.supervisor.notices import courier
 from perennial.supervisor.notices.inbox import Inbox
-from perennial.supervisor.notices.webhook import Webhook, WebhookTable, signature
+from perennial.supervisor.notices.webhook import Webhook, WebhookTable
 from perennial.supervisor.notices.wording import about_event
 from perennial.tasks import now_ms, together
+from perennial.webhooks import signature
 from tests.cli.command import deaf_address
 from tests.supervisor.story import asked, event
 from tests.waiting import until

@@ -2,9 +2,9 @@ from html import unescape
 
 from perennial.core import events as e
 from perennial.core.spend import HOUR_MS
-from perennial.supervisor.notices.payloads import as_slack
-from perennial.supervisor.notices.webhook import Webhook, signature
+from perennial.supervisor.notices.webhook import Webhook, as_slack
 from perennial.supervisor.notices.wording import about_event
+from perennial.webhooks import signature
 from tests.supervisor.story import asked, event
 
 

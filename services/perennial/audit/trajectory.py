@@ -25,6 +25,7 @@ class Trajectory:
     _steps: dict[str, _Step] = field(default_factory=dict)
     _requests: dict[str, int] = field(default_factory=dict)
     _calls: set[int] = field(default_factory=set)
+    _timers: dict[str, int] = field(default_factory=dict)
 
     def check(self, event: e.Event) -> None:
         body = event.body
@@ -34,10 +35,16 @@ class Trajectory:
         else:
             self._check_line(event)
         self.seq = event.seq
-        if isinstance(body, e.MessageReceived):
-            self._check_message(event, body)
+        if isinstance(body, e.TimerSet):
+            self._timers[body.name] = body.at
+        if (message := sent_in(body)) is not None:
+            self._check_message(event, message)
         elif not self.readable:
             return
+        elif isinstance(body, e.MessageReceived | e.TimerSkipped) and body.firing:
+            self._check_firing(event, body.firing)
+        elif isinstance(body, e.TimerCancelled):
+            self._timers.pop(body.name, None)
         elif isinstance(body, e.Intent):
             self._check_intent(event, body)
         elif isinstance(body, e.Outcome):
@@ -49,7 +56,7 @@ class Trajectory:
             for step in self._steps.values():
                 step.approved |= isinstance(step.intent, e.ToolStarted) and step.intent.call == call
         elif isinstance(body, e.TurnEnded):
-            self._steps.clear()
+            self._steps = {id: step for id, step in self._steps.items() if _is_compaction(step.intent)}
             self._requests.clear()
 
     def _check_line(self, event: e.Event) -> None:
@@ -69,6 +76,12 @@ class Trajectory:
         if self._messages - self._message_numbers.get(message.id, -WINDOW) <= WINDOW:
             self.report.violated(1, event.id, f"The message {message.id!r} was received twice.")
         self._message_numbers[message.id] = self._messages
+
+    def _check_firing(self, event: e.Event, firing: e.Firing) -> None:
+        if (at := self._timers.pop(firing.timer, None)) is None or firing.due < at:
+            self.report.violated(1, event.id, f"The timer {firing.timer!r} fired twice, or was not set.")
+        if firing.next_at:
+            self._timers[firing.timer] = firing.next_at
 
     def _check_intent(self, event: e.Event, intent: e.Intent) -> None:
         before = self._steps.get(intent.step)
@@ -93,8 +106,8 @@ class Trajectory:
 
     def _check_outcome(self, event: e.Event, outcome: e.Outcome) -> None:
         step = self._steps.get(outcome.step)
-        if isinstance(outcome, e.ToolFinished) and outcome.attempt == 0:
-            return  # Rejected before it could start.
+        if isinstance(outcome, e.ToolOutcome) and outcome.attempt == 0:
+            return  # It was rejected, or needed no step.
         # After an interruption, recovery gives the call a result without another attempt.
         recovery = isinstance(outcome, e.ToolFinished) and outcome.status in ("interrupted", "skipped")
         if not step or step.intent.attempt != outcome.attempt or not (step.open or recovery):
@@ -105,6 +118,21 @@ class Trajectory:
             del self._steps[outcome.step]
         if isinstance(outcome, e.ModelAnswered):
             self._calls.clear()
+        elif isinstance(outcome, e.ScriptSuspended):
+            self._calls.discard(outcome.call)
+
+
+def sent_in(body: e.Body) -> e.MessageReceived | None:
+    """The message that this event takes from a sender, at once or for later."""
+    if isinstance(body, e.TimerSet):
+        return body.message if body.owner == "sender" else None
+    return body if isinstance(body, e.MessageReceived) and not body.firing else None
+
+
+def _is_compaction(intent: e.Intent) -> bool:
+    return isinstance(intent, e.CompactionStarted) or (
+        isinstance(intent, e.ModelCalled) and bool(intent.summarises)
+    )
 
 
 def _may_repeat(before: e.Intent, again: e.Intent) -> bool:

@@ -2,8 +2,8 @@
 
 from perennial.audit.inbox import Inbox, Receipt, text_hash
 from perennial.audit.report import Report
-from perennial.audit.trajectory import Trajectory
-from perennial.core.events import Forked, MessageReceived
+from perennial.audit.trajectory import Trajectory, sent_in
+from perennial.core.events import Forked
 from perennial.core.ids import split
 from perennial.log.cursor import INBOX, Cursor
 from perennial.log.kafka import Kafka
@@ -65,11 +65,9 @@ class _Audit:
                 trajectory.check(event)
                 if isinstance(event.body, Forked) and event.parent:
                     self._forks[event.id] = event.parent
-                elif isinstance(event.body, MessageReceived):
+                elif (message := sent_in(event.body)) and not message.sender:
                     if (position := cursor.positions.get(INBOX, 0)) <= before:
                         report.violated(1, event.id, "It is out of order: the inbox had been read past it.")
-                    receipts[position - 1] = Receipt(
-                        event.id, agent, event.body.id, text_hash(event.body.text)
-                    )
+                    receipts[position - 1] = Receipt(event.id, agent, message.id, text_hash(message.text))
         self._heads |= {agent: trajectory.seq for agent, trajectory in trajectories.items()}
         return cursor.positions.get(INBOX, 0), receipts

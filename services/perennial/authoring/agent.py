@@ -6,9 +6,13 @@ from hashlib import sha256
 from typing import Any
 
 from perennial.authoring.budget import Budget
+from perennial.authoring.builtins import offers
 from perennial.authoring.computer import Computer
 from perennial.authoring.model import Model
+from perennial.authoring.schedule import Schedule
+from perennial.authoring.team import Team
 from perennial.authoring.tool import Tool, tool
+from perennial.core.definition import TeamPolicy
 from perennial.core.errors import PerennialError
 from perennial.core.events import DefinitionChanged
 from perennial.core.ids import check_agent
@@ -16,6 +20,7 @@ from perennial.core.text import clean
 
 # The instructions and the tools' schemas go into one event.
 MAX_DEFINITION_BYTES = 800_000
+MAX_SCHEDULES = 20
 
 
 class Agent:
@@ -25,6 +30,9 @@ class Agent:
     `model` fails, and a turn fails after `model_attempts` rounds of errors from all of them.
     A `computer`, such as `web-app`, brings its tools along, except for those that `tools` has by the same name.
     With no `budget`, a turn pauses after 1,000 steps.
+
+    `timers`, `memory`, `team`, `channel` and `code_mode` each bring built-in tools. A `channel` is `webhook(url)`,
+    or a function of `text`, and perhaps `asks: bool` and the `Context`.
     """
 
     def __init__(
@@ -36,6 +44,12 @@ class Agent:
         tools: Sequence[Callable[..., Any]] = (),
         computer: str | Computer | None = None,
         budget: Budget | Sequence[Budget] = (),
+        schedules: Sequence[Schedule] = (),
+        timers: bool = False,
+        memory: bool = False,
+        team: Team | None = None,
+        channel: Callable[..., Any] | None = None,
+        code_mode: bool = False,
         fallbacks: Sequence[str | Model] = (),
         model_attempts: int = 10,
     ) -> None:
@@ -67,14 +81,33 @@ class Agent:
             )
         self.tools: dict[str, Tool[..., Any]] = {each.name: each for each in made}
 
+        schedules = [schedules] if isinstance(schedules, Schedule) else schedules
+        if not all(isinstance(each, Schedule) for each in schedules) or len(schedules) > MAX_SCHEDULES:
+            raise PerennialError(
+                f"The `schedules` of {name} must be a list of up to {MAX_SCHEDULES} Schedules."
+            )
+        if not (team is None or isinstance(team, Team)):
+            raise PerennialError(f'The `team` of {name} must be a Team, such as Team(spawn=["researcher"]).')
+        self.schedules = tuple(each._timer for each in schedules)
+        self.team, self.memory = team._policy if team else TeamPolicy(), memory
+        self.channel = None if channel is None else _channel(channel, name)
+        offered = [(each.schema, each.policy) for each in made]
+        offered += offers(timers, memory, self.team, self.channel.policy if self.channel else None, code_mode)
+        self.policies = {schema.name: policy for schema, policy in offered}
+
         names = [each.name if isinstance(each, Model) else Model(each).name for each in self.models]
-        for kind, counts in ("tools", Counter(each.name for each in made)), ("models", Counter(names)):
-            if twice := [each for each, count in counts.items() if count > 1]:
+        schemas = tuple(schema for schema, _ in offered)
+        named = {
+            "tools": [each.name for each in schemas],
+            "models": names,
+            "schedules": [each.name for each in self.schedules],
+        }
+        for kind, given in named.items():
+            if twice := [each for each, count in Counter(given).items() if count > 1]:
                 raise PerennialError(f"The definition {name} has two {kind} named {twice[0]}. Rename one.")
         if model_attempts < 1:
             raise PerennialError(f"The definition {name} needs model_attempts of 1 or more.")
 
-        schemas = tuple(each.schema for each in made)
         recorded = DefinitionChanged(name=name, digest="", instructions=clean(instructions), tools=schemas)
         content = recorded.model_dump_json().encode()
         if len(content) > MAX_DEFINITION_BYTES:
@@ -86,3 +119,22 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+def _channel(function: Callable[..., Any], name: str) -> Tool[..., Any]:
+    made = (
+        function
+        if isinstance(function, Tool)
+        else tool(name="channel")(function)
+        if callable(function)
+        else None
+    )
+    if not made or set(made.parameters) - {"asks"} != {"text"} or made.policy.on_computer:
+        raise PerennialError(
+            f"The `channel` of {name} must be webhook(url), or a function that takes `text`."
+        )
+    if callable(made.policy.approval):
+        raise PerennialError(
+            f"The `channel` of {name} can have approval=True or a share, but not a function."
+        )
+    return made

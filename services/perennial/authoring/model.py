@@ -36,6 +36,7 @@ class Model:
     timeout: float = 1800
     silence: float = 300
     price: Mapping[str, float] | None = field(default=None, hash=False)
+    context_window: int | None = None
     max_calls: int | None = None
     tokens_per_minute: int | None = None
     profile: Profile = field(init=False, repr=False, compare=False)
@@ -69,6 +70,8 @@ class Model:
             raise ValueError("`timeout` and `silence` must be numbers of seconds, above 0")
         if self.price is not None and not _is_price(self.price):
             raise ValueError("`price` must give `input`, `output` and perhaps `cached`, in dollars a million")
+        if (window := self.context_window) is not None and not (type(window) is int and window >= 1000):
+            raise ValueError("`context_window` must be a whole number of tokens, from 1,000 up, or left out")
         for setting, limit in ("max_calls", self.max_calls), ("tokens_per_minute", self.tokens_per_minute):
             if limit is not None and not (type(limit) is int and 1 <= limit <= _MAX_LIMIT):
                 raise ValueError(f"`{setting}` must be a whole number from 1 to {_MAX_LIMIT:,}, or left out")

@@ -6,13 +6,15 @@ import math
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import update_wrapper
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
+from perennial.core.builtins.builtin import without_titles
 from perennial.core.definition import READ_EVENT, ToolPolicy
 from perennial.core.errors import PerennialError, explain
 from perennial.core.events import Recovery, ToolSchema
@@ -37,6 +39,7 @@ class Context:
     step_id: str
     attempt: int = 1
     hops: int = 0  # How many agents led up to the latest message.
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))  # When the attempt was decided on.
 
 
 # The call that this task is part of, if any. A message sent from within it names its agent, and counts a hop.
@@ -72,7 +75,7 @@ class Tool(Generic[P, R]):
             self._contexts, self._computers, self._arguments = _signature(
                 function, {p.arg_name: p.description for p in doc.params}
             )
-            parameters = _untitled(self._arguments.model_json_schema())
+            parameters = without_titles(self._arguments.model_json_schema())
         except (NameError, PydanticUserError) as error:
             raise self._wrong(
                 f"has a parameter whose type JSON cannot express: {str(error).splitlines()[0]}"
@@ -81,6 +84,7 @@ class Tool(Generic[P, R]):
         self._approval = approval
         asks = self._why_ask if callable(approval) else float(approval)
         self.policy = replace(policy, on_computer=bool(self._computers), approval=asks, misfit=self._misfit)
+        self.parameters = tuple(parameters["properties"])
         description = clean((doc.description or "").strip())
         self.schema = ToolSchema(name=name, description=description, parameters=json.dumps(parameters))
 
@@ -220,10 +224,3 @@ def _names(function: Callable[..., object]) -> list[str] | None:
     parameters = inspect.signature(function).parameters.values()
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
     return None if takes_any else [each.name for each in parameters]
-
-
-def _untitled(schema: dict[str, Any]) -> dict[str, Any]:
-    """Titles only repeat the names, at the cost of tokens in every call."""
-    for part in schema, *schema["properties"].values():
-        part.pop("title", None)
-    return schema

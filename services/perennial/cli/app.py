@@ -99,13 +99,21 @@ def send(
     ] = None,
     data: Annotated[str | None, Option(metavar="JSON", help="Structured data to go with the text.")] = None,
     reply_to: Annotated[str | None, Option(metavar="TOPIC", help="A topic for the answer.")] = None,
+    at: Annotated[
+        str | None, Option(metavar="WHEN", help="Deliver it later: an RFC 3339 time, or such as 2h.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a message. The first one to an ID creates the agent."""
-    from perennial.cli.send import read_data, read_text, send
+    from perennial.cli.send import read_data, read_text, read_time, send
 
     message = {"id": id, "definition": definition, "mode": mode, "source": source, "reply_to": reply_to}
-    content = {"text": read_text(text), "data": read_data(data), "attachments": attach or ()}
+    content = {
+        "text": read_text(text),
+        "data": read_data(data),
+        "attachments": attach or (),
+        "deliver_at": read_time(at),
+    }
     run(send(agent, message | content, wait, timeout or None, as_json))
 
 
@@ -194,6 +202,28 @@ def fork(
     from perennial.cli.send import read_text
 
     run(fork(origin, new, model, continues, message and read_text(message)))
+
+
+@app.command()
+def schedule(
+    agent: AgentId,
+    name: Annotated[str | None, Argument(metavar="NAME", help="The schedule to set or remove.")] = None,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="The message that it sends.")] = None,
+    cron: Annotated[str | None, Option(metavar="EXPRESSION", help="Such as '30 9 * * MON-FRI'.")] = None,
+    every: Annotated[str | None, Option(metavar="DURATION", help="Such as 15m or 1d.")] = None,
+    zone: Annotated[str, Option(metavar="NAME", help="The time zone of --cron.")] = "UTC",
+    missed: Annotated[
+        Literal["once", "skip"], Option(help="What becomes of runs that an outage delays.")
+    ] = "once",
+    definition: Definition = None,
+    remove: Annotated[bool, Option("--remove", help="Remove the timer NAME.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List an agent's timers, or give it a schedule."""
+    from perennial.cli.schedule import schedule
+
+    rule = {"cron": cron, "every": every, "zone": zone, "missed": missed}
+    run(schedule(agent, name, text, rule, definition, remove, as_json))
 
 
 @app.command()

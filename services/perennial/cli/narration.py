@@ -3,8 +3,9 @@
 from typing import get_args
 
 from perennial.cli.terminal import Part, counted, one_line
-from perennial.core import budgets
+from perennial.core import budgets, recurrence
 from perennial.core import events as e
+from perennial.core.text import instant
 
 
 def describe(event: e.Event) -> list[Part]:
@@ -27,7 +28,27 @@ def detail(event: e.Event) -> str:
         case e.ModelChanged():
             return body.model or "the definition's own"
         case e.ModelCalled():
-            return body.profile.name + _attempt(body)
+            return body.profile.name + ", for a summary" * bool(body.summarises) + _attempt(body)
+        case e.CompactionStarted(sizing=sizing):
+            return f"about {sizing.tokens:,} tokens, with room for {sizing.room:,}{_attempt(body)}"
+        case e.Compacted():
+            left = f"to about {int(body.size / body.bytes_per_token):,} tokens"
+            return f"{left}: {one_line(body.summary or 'old tool output is cleared')}{_usage(event.usage)}"
+        case e.CallWaiting():
+            return f"for {body.on}, until {instant(body.until)}"
+        case e.ScriptSuspended():
+            return one_line(" ".join(map(describe_call, body.calls)), 300)
+        case e.TimerSet():
+            again = f", then {recurrence.describe(body.recurs)}" if body.recurs else ""
+            return f"{one_line(body.name, 80)} at {instant(body.at)}{again}: {one_line(body.message.text)}"
+        case e.TimerCancelled():
+            return one_line(body.name, 80)
+        case e.TimerSkipped():
+            return f"{body.firing.timer} at {instant(body.firing.due)}. {body.reason}"
+        case e.MemoryWritten(file=file):
+            return f"{file.name}: {one_line(file.text) or 'deleted'}"
+        case e.Spawned():
+            return f"by {body.by}, as {body.definition}"
         case e.ModelAnswered():
             said = [one_line(body.text), *map(describe_call, body.calls)]
             return one_line(" ".join(said), 300) + _usage(event.usage)
@@ -49,7 +70,7 @@ def detail(event: e.Event) -> str:
             return f"{body.step} goes on in the old executor"
         case e.TurnEnded():
             return f"{body.status}: {one_line(body.text)}"
-        case e.Held() | e.Parked() | e.BudgetPaused() | e.Unreadable():
+        case e.Held() | e.Parked() | e.BudgetPaused() | e.CompactionFailed() | e.Unreadable():
             return one_line(body.reason, 500)
         case e.Resumed() | e.ComputerTaken():
             return ""
@@ -98,6 +119,7 @@ def is_trouble(body: e.Body) -> bool:
         | e.Held
         | e.Parked
         | e.BudgetPaused
+        | e.CompactionFailed
         | e.Unreadable
         | e.ComputerRolledBack
         | e.ComputerFailed,
@@ -111,7 +133,7 @@ def dollars(usd: float) -> str:
 def _style(body: e.Body) -> str:
     if is_trouble(body):
         return "red"
-    if isinstance(body, e.MessageReceived | e.TurnEnded | e.Forked):
+    if isinstance(body, e.MessageReceived | e.TurnEnded | e.Forked | e.Spawned):
         return "bold green"
     return {"model": "magenta", "tool": "cyan", "computer": "blue"}.get(body.type.partition("_")[0], "dim")
 

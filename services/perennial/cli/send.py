@@ -5,14 +5,16 @@ import json
 import sys
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from perennial.cli.terminal import notice, say_json, write
 from perennial.client import Client
+from perennial.core.builtins.clock import when
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.history.reader import NotFound
 from perennial.log.config import MAX_MESSAGE_BYTES
-from perennial.tasks import first_of
+from perennial.tasks import first_of, now_ms
 
 _UNTAKEN_SECONDS = 3
 
@@ -20,6 +22,8 @@ _UNTAKEN_SECONDS = 3
 async def send(agent: str, message: dict[str, Any], wait: bool, timeout: float | None, as_json: bool) -> None:
     if wait and message["mode"] == "note":
         raise PerennialError("A note does not wake the agent, so there is no answer to --wait for.")
+    if wait and message["deliver_at"]:
+        raise PerennialError("Give only one of --wait and --at.")
     if not (message["text"] or message["attachments"] or message["data"] is not None):
         raise PerennialError("The text is empty, so nothing was sent.")
     async with Client() as client:
@@ -57,6 +61,13 @@ def read_data(data: str | None) -> Any:
         return None if data is None else json.loads(data)
     except (ValueError, RecursionError) as error:
         raise PerennialError(f"--data must be JSON: {error}.") from None
+
+
+def read_time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromtimestamp(when(text, now_ms()) / 1000, UTC)
+    except ValueError as error:
+        raise PerennialError(f"--at is wrong. {error}") from None
 
 
 async def why_delayed(client: Client, agent: str, waited: float) -> str:

@@ -8,7 +8,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from perennial.telemetry.escapes import safe
+from perennial.core.text import safe
 from perennial.telemetry.logs import show_log as show_log
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ from perennial.authoring.model import Model
 from perennial.client import watch
 from perennial.client.compose import Attachments, compose
 from perennial.client.connection import acknowledged, split
+from perennial.client.schedules import Schedules
 from perennial.client.supervision import Supervision
 from perennial.core import ids
 from perennial.core.errors import NoAnswer, PerennialError, Unavailable
@@ -18,6 +20,7 @@ from perennial.core.events import Event, Mode, ModelCalled, ModelChanged, Profil
 from perennial.core.fold import fork_of
 from perennial.core.messages import Fork, InboxMessage
 from perennial.core.prompt import RENDER_VERSION, Conversation
+from perennial.core.prompt.conversation import summary_request
 from perennial.history.directory import Summary
 from perennial.history.live import Live, Words
 from perennial.log.config import MAX_MESSAGE_BYTES
@@ -25,7 +28,7 @@ from perennial.store import body_path
 from perennial.telemetry.propagation import trace_headers
 
 
-class Client(Supervision):
+class Client(Supervision, Schedules):
     """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names."""
 
     async def send(
@@ -38,14 +41,23 @@ class Client(Supervision):
         mode: Mode = "steer",
         source: str | None = None,
         reply_to: str | None = None,
+        deliver_at: datetime | None = None,
         data: Any = None,
         attachments: Attachments = (),
     ) -> str:
         """Returns the message's ID once Kafka has it. Sending the same `id` again is safe."""
         split(agent, event_allowed=False)
-        message = compose(
-            text, id, data, attachments, definition=definition, mode=mode, source=source, reply_to=reply_to
-        )
+        if deliver_at and not deliver_at.tzinfo:
+            raise PerennialError("`deliver_at` needs a time zone.")
+        when = deliver_at and int(deliver_at.timestamp() * 1000)
+        fields = {
+            "definition": definition,
+            "mode": mode,
+            "source": source,
+            "reply_to": reply_to,
+            "deliver_at": when,
+        }
+        message = compose(text, id, data, attachments, **fields)
         kafka, inbox = self._kafka, self._kafka.topics.inbox
         value = (await kafka.encoder(InboxMessage, inbox))(message)
         if len(value) > MAX_MESSAGE_BYTES:
@@ -104,15 +116,24 @@ class Client(Supervision):
 
     async def prompt(self, event_or_agent: str) -> dict[str, Any]:
         """The request at an event. At a `model_called` event it is exactly the one that the model was sent."""
-        state, conversation, call = await self._state(event_or_agent), Conversation(), None
-        async for event in self._history.events(state.agent, 1, state.seq):
-            if event.type == "unreadable":
-                raise PerennialError(f"A newer release wrote {event.id}. Upgrade to render this prompt.")
-            conversation.add(event)
-            call = event.body if isinstance(event.body, ModelCalled) else call
+        state = await self._state(event_or_agent)
+        conversation, call, called_at = Conversation(state.memory), None, 0
+        for first, last in state.is_made_of:
+            async for event in self._history.events(state.agent, first, last):
+                if event.type == "unreadable":
+                    raise PerennialError(f"A newer release wrote {event.id}. Upgrade to render this prompt.")
+                conversation.add(event)
+                if isinstance(event.body, ModelCalled):
+                    call, called_at = event.body, event.seq
         if call and call.render_version != RENDER_VERSION:
             raise PerennialError(f"A newer release rendered step {call.step}. Upgrade to see its prompt.")
         profile = call.profile if call else Profile(name="unknown", model="unknown")
+        if call and call.summarises and called_at == state.seq:
+            return dict(
+                json.loads(
+                    summary_request(profile, conversation.shrinking(called_at, call.summarises).reading())
+                )
+            )
         blobs, tenant = conversation.images() if profile.images else (), ids.tenant_of(state.agent)
         images = {blob.sha256: await self._store.get(body_path(tenant, blob)) for blob in blobs}
         request: dict[str, Any] = json.loads(conversation.request(profile, images))

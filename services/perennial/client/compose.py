@@ -17,9 +17,7 @@ from perennial.tasks import now_ms
 Attachments = Sequence[Path | Image]
 
 
-def compose(
-    text: str, id: str | None, data: Any, attachments: Attachments, **fields: str | None
-) -> InboxMessage:
+def compose(text: str, id: str | None, data: Any, attachments: Attachments, **fields: object) -> InboxMessage:
     if id == "":  # Probably an unset variable. A random ID in its place would let repeats through.
         raise PerennialError("The message's ID is empty. Give one, or leave it out.")
     try:

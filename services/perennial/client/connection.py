@@ -11,8 +11,7 @@ from redis.asyncio import Redis
 
 from perennial.core import ids
 from perennial.core.errors import PerennialError, Unavailable
-from perennial.core.events import ApprovalDecided, ModelChanged
-from perennial.core.messages import Command, Fork
+from perennial.core.messages import Command, Order
 from perennial.core.state import State
 from perennial.history.directory import Summary
 from perennial.history.projection import connect
@@ -44,7 +43,7 @@ class Connection:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def _command(self, agent: str, body: Fork | ModelChanged | ApprovalDecided) -> None:
+    async def _command(self, agent: str, body: Order) -> None:
         await acknowledged(self._kafka.command(agent, Command(body=body)), f"a command for {agent}")
 
     async def _summaries(self) -> list[Summary]:

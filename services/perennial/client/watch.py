@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
+from perennial.core import timers
 from perennial.core.askers import ending_in
 from perennial.core.events import (
     Event,
@@ -43,9 +44,9 @@ async def events_and_words(
     while True:
         for event in await _next_events(history, agent, seq):
             seq = event.seq
-            if isinstance(event.body, ModelCalled):
+            if isinstance(event.body, ModelCalled) and not event.body.summarises:
                 calling = event.body.step, event.body.attempt
-            elif isinstance(event.body, Outcome):
+            elif isinstance(event.body, Outcome) and calling and event.body.step == calling[0]:
                 calling = None
             yield event
         if words := await listener.next(POLL_SECONDS):
@@ -95,7 +96,7 @@ async def _receipt(history: History, agent: str, message_id: str) -> tuple[int, 
         return [event async for event in history.events(agent, max(last - _PAGE + 1, 1), last)]
 
     state = await patiently(partial(history.state, agent))
-    if has_seen(state.seen, message_id):
+    if has_seen(state.seen, message_id) and not timers.find(state, f"message:{message_id}"):
         for last in range(state.seq, 0, -_PAGE):
             for past in reversed(await patiently(partial(page, last))):
                 if isinstance(past.body, MessageReceived) and past.body.id == message_id:

@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from perennial.core import events as e
+from perennial.core.compaction import window_of
 from perennial.core.definition import Definition
+from perennial.core.prompt.shrinking import summariser_size
 from perennial.core.rules import Rules
 from perennial.core.spend import HOUR_MS, Spend, held_by, window
 from perennial.core.state import State
@@ -51,6 +53,24 @@ def limits_of(state: State, declared: Sequence[e.Limit], rules: Rules) -> list[e
     return given + own
 
 
+def _with_team(limits: list[e.Limit], state: State, definition: Definition, rules: Rules) -> list[e.Limit]:
+    """An agent's budgets cover the children that work for it. One that is for a turn holds each of theirs apart."""
+    if definition.team.spawn or definition.team.forks:
+        limits = [_for_team(each, state.agent) if each.scope.startswith("agent") else each for each in limits]
+    for guardian, name in state.guardians:
+        above = State(guardian, definition=name, ancestors=state.ancestors[: state.ancestors.index(guardian)])
+        for limit in limits_of(above, definition.limits_of(guardian, name) or (), rules):
+            if limit.scope.startswith("agent") and limit is not DEFAULT:
+                limits.append(_for_team(placed(limit, above), guardian))
+            elif limit.scope == "tree":
+                limits.append(placed(limit, above))
+    return limits
+
+
+def _for_team(limit: e.Limit, leader: str) -> e.Limit:
+    return limit if limit.per == "turn" else _with_scope(limit, f"team:{leader}")
+
+
 def scope_for(limit: e.Limit, state: State) -> str:
     """A definition's limit names only the kind of its scope."""
     match limit.scope:
@@ -69,6 +89,8 @@ def afford(
     """`move` itself if it fits, or what comes before it."""
     body: e.Spender = move
     every, worst, need = limits_of(state, definition.limits, rules), _A_STEP, _ONE_STEP
+    if state.guardians or definition.team.depth:
+        every = _with_team(every, state, definition, rules)
     if _starts_computer(move, state, definition) and (
         limits := [limit for limit in every if limit.meter in _COMPUTER]
     ):
@@ -79,7 +101,9 @@ def afford(
             rates = definition.rates(move.profile.name)
             if not rates and any(limit.meter == "usd" for limit in sized):
                 return Refusal(e.BudgetPaused(reason=how_to_price(move.profile.name)))
-            profile, worst = worst_case(state.prompt, move.profile, rates, sized)
+            prompt = summariser_size(move.summarises) if move.summarises else state.prompt
+            context = window_of(state, definition, move.profile)
+            profile, worst = worst_case(prompt, move.profile, rates, sized, context)
             body, need = move.model_copy(update={"profile": profile, "reserved": worst}), held_by(worst)
     else:
         meters = _TOOL_ON_COMPUTER if isinstance(move, e.ToolStarted) and move.on_computer else _TOOL
@@ -101,7 +125,8 @@ def _starts_computer(move: e.ModelCalled | e.ToolStarted, state: State, definiti
         return False
     if isinstance(move, e.ToolStarted):
         return move.on_computer
-    return bool(computer and computer.checkpoint and not computer.id and definition.has_computer)
+    is_unmade = computer and computer.checkpoint and not computer.id
+    return bool(is_unmade and definition.has_computer and not move.summarises)
 
 
 def spent_by(state: State, limit: e.Limit, now: int) -> float:
@@ -113,8 +138,11 @@ def spent_by(state: State, limit: e.Limit, now: int) -> float:
 
 def _check(limit: e.Limit, need: Spend, state: State, now: int) -> e.BudgetWarned | Refusal | None:
     meter, spent = limit.meter, spent_by(state, limit, now)
-    # A step is charged when it ends, and only tools run side by side.
+    # A step is charged when it ends. Tools run side by side, and a summary beside anything.
     running = state.running_calls if meter == "steps" else 0
+    if (compacting := state.compaction.asking) and compacting.profile and compacting.step.running:
+        given, output, usd = compacting.worst or (0, 0, 0)
+        running += getattr(Spend(usd or 0, given + output, 1), meter)
     if spent >= limit.amount or spent + running + getattr(need, meter) > limit.amount:
         following = window(limit.per, now // HOUR_MS)[1]
         return Refusal(exhausted(limit, need, state), following and following * HOUR_MS)
@@ -147,7 +175,7 @@ def exhausted(limit: e.Limit, need: Spend, state: State) -> e.BudgetPaused:
     else:
         problem = "has no room for the next step"
     kind, _, name = limit.scope.partition(":")
-    whom = name if kind == "agent" else f"--{kind} {name}".strip()
+    whom = name if kind in ("agent", "team") else f"--{kind} {name}".strip()
     advice = f"Raise it with `perennial budget {whom} --{limit.meter.replace('_', '-')} N --per {limit.per}`"
     if limit.per == "turn":
         advice += f", or run `perennial resume {state.agent}` to allow as much again"

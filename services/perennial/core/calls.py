@@ -5,14 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import orjson
+from pydantic import ValidationError
 
 from perennial.core import approvals
+from perennial.core.builtins.builtin import Builtin, Occasion, Run
+from perennial.core.builtins.script import RunScript
 from perennial.core.definition import READ_EVENT, Definition, ToolPolicy
-from perennial.core.events import ApprovalRequested, ToolFinished, ToolStarted, ToolStatus
+from perennial.core.errors import explain
+from perennial.core.events import Body, CallWaiting, ToolFinished, ToolStarted, ToolStatus
 from perennial.core.ids import event_id
-from perennial.core.state import Approval, Call, State, Step
+from perennial.core.state import Approval, Call, State, Step, Waiting
 from perennial.core.suspects import must_isolate
-from perennial.core.text import shorten
+from perennial.core.text import clean, shorten
 
 MAX_PARALLEL = 32
 INTERRUPTED = (
@@ -22,14 +26,14 @@ INTERRUPTED = (
 
 _BUILT_IN = {READ_EVENT: ToolPolicy("retry")}
 
-_Move = ToolStarted | ToolFinished | ApprovalRequested
 
-
-def next_for_calls(state: State, calls: Sequence[Call], definition: Definition, now: int) -> _Move | None:
+def next_for_calls(state: State, calls: Sequence[Call], definition: Definition, now: int) -> Body | None:
     running = 0
     for call in calls:
         if call.step and call.step.running:
             running += 1
+            continue
+        if call.waiting or (call.name == RunScript.tool and any(c.script == call.position for c in calls)):
             continue
         policy = definition.tools.get(call.name) or _BUILT_IN.get(call.name)
         if (approval := call.approval) and policy:
@@ -50,7 +54,7 @@ def parse_arguments(arguments: str) -> dict[str, Any]:
     return parsed
 
 
-def _start(state: State, call: Call, policy: ToolPolicy | None, definition: Definition, now: int) -> _Move:
+def _start(state: State, call: Call, policy: ToolPolicy | None, definition: Definition, now: int) -> Body:
     step = _new_step(state)
     if not policy:
         known = ", ".join(definition.tools) or "none"
@@ -63,6 +67,8 @@ def _start(state: State, call: Call, policy: ToolPolicy | None, definition: Defi
         return _finish(
             call, step, "rejected", f"The arguments are not a valid JSON object ({error}). Nothing ran."
         )
+    if policy.builtin:
+        return _act(Occasion(state, call, definition, now), step, policy, policy.builtin)
     if policy.approval:
         if problem := policy.misfit(call.arguments):  # Nobody is asked about a call that cannot run.
             return _finish(call, step, "rejected", f"The arguments are wrong, so nothing ran. {problem}")
@@ -71,7 +77,26 @@ def _start(state: State, call: Call, policy: ToolPolicy | None, definition: Defi
     return _attempt(state, call, step, policy)
 
 
-def _after_verdict(state: State, call: Call, approval: Approval, policy: ToolPolicy, now: int) -> _Move:
+def _act(occasion: Occasion, step: Step, policy: ToolPolicy, builtin: type[Builtin]) -> Body:
+    state, call, _, now = occasion
+    try:
+        act = builtin.read(call.arguments).act(occasion)
+    except ValidationError as error:
+        return _finish(call, step, "rejected", f"The arguments are wrong, so nothing ran. {explain(error)}")
+    except ValueError as error:
+        return _finish(call, step, "rejected", clean(str(error)))
+    if isinstance(act, str):
+        return _finish(call, step, "ok", act)
+    if isinstance(act, Waiting):
+        return CallWaiting(step=step.id, attempt=0, call=call.position, on=act.on, until=act.until)
+    if not isinstance(act, Run):
+        return act
+    if policy.approval and (why := approvals.why_ask(state, call, policy)):
+        return approvals.request(call, policy, why, now)
+    return _attempt(state, call, step, policy).model_copy(update={"asks": act.asks})
+
+
+def _after_verdict(state: State, call: Call, approval: Approval, policy: ToolPolicy, now: int) -> Body:
     step = call.step or _new_step(state)
     if approval.verdict != "approved" and call.step:
         text = f"{INTERRUPTED} It was not run again: {approvals.refusal(approval)}"
@@ -89,7 +114,7 @@ def _new_step(state: State) -> Step:
     return Step(event_id(state.agent, state.seq + 1), attempt=0)
 
 
-def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None, now: int) -> _Move:
+def _recover(state: State, call: Call, step: Step, policy: ToolPolicy | None, now: int) -> Body:
     # The policy that the call started under and the one deployed now must agree.
     if not policy or policy.recovery != call.recovery or policy.recovery == "report":
         return _finish(call, step, "interrupted", INTERRUPTED)

@@ -5,6 +5,7 @@ from perennial.core.state import State
 
 # By then sandboxd has suspended a computer that nothing uses.
 _IDLE_MS = 600_000
+_ENDINGS = {e.ToolFinished, e.CallWaiting, e.ScriptSuspended, e.Compacted, e.StepInterrupted}
 
 
 def steps_of(state: State, body: e.Body) -> int:
@@ -12,10 +13,12 @@ def steps_of(state: State, body: e.Body) -> int:
     kind = type(body)
     if kind is e.ModelAnswered:
         return 1
-    if kind is e.ToolFinished or kind is e.StepInterrupted:
-        assert isinstance(body, e.ToolFinished | e.StepInterrupted)
+    if kind in _ENDINGS:
+        assert isinstance(body, e.StepEvent)
         if type(body) is e.StepInterrupted and not body.began:
             return 0
+        if (compacting := state.compaction.asking) and compacting.step.id == body.step:
+            return int(bool(compacting.profile))
         return int(any(step.id == body.step for step in state.working()))
     return int(type(body) is e.ModelFailed and body.failure not in ("rate_limited", "denied"))
 
@@ -32,8 +35,8 @@ def time_of(state: State, body: e.Body, now: int) -> tuple[int, int]:
 
 def usage_of_lost(state: State, interruption: e.StepInterrupted) -> e.Usage | None:
     """Nobody knows what an interrupted model call used, so it costs what it had reserved."""
-    asking = state.turn.asking if state.turn else None
-    if not (asking and asking.worst and asking.step.id == interruption.step and interruption.began):
+    asking = next((each for each in state.askings if each.step.id == interruption.step), None)
+    if not (asking and asking.worst and interruption.began):
         return None
     given, output, usd = asking.worst
     return e.Usage(input_tokens=given, output_tokens=output, usd=usd, estimated=True)

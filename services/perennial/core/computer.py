@@ -6,6 +6,7 @@ incarnation that the model had in mind, and a computer that has forgotten a step
 """
 
 from perennial.core import events as e
+from perennial.core.definition import FORK
 from perennial.core.state import Computer, State, Step
 
 
@@ -15,12 +16,15 @@ def needed_before(move: e.Body, state: State, has_computer: bool) -> e.ComputerA
         return None if computer and (computer.id or computer.checked) else "attach"
     if not computer:
         return None
+    if type(move) is e.ToolStarted and move.name == FORK and move.attempt == 1:
+        # So that the forks get all that this turn has done. With no other call left, the round is as good as over.
+        return "checkpoint" if computer.due and state.turn and len(state.turn.calls) == 1 else None
     if type(move) is e.TurnEnded:
         if computer.due and not state.parked:
             return "checkpoint"
         return "suspend" if computer.taken and computer.id and not computer.suspended else None
     is_unsure = has_computer and computer.checkpoint and not computer.checked
-    return "attach" if type(move) is e.ModelCalled and is_unsure else None
+    return "attach" if type(move) is e.ModelCalled and is_unsure and not move.summarises else None
 
 
 def follow(computer: Computer, body: e.Body) -> Computer:

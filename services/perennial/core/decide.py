@@ -7,23 +7,27 @@ prefix of a trajectory is a state that `decide` can go on from. An intent (such 
 
 from typing import NamedTuple
 
-from perennial.core import approvals, budgets, computer, retries, suspects, switches
+from perennial.core import (
+    approvals,
+    budgets,
+    compaction,
+    computer,
+    retries,
+    suspects,
+    switches,
+    timers,
+    waits,
+)
 from perennial.core import events as e
 from perennial.core.calls import next_for_calls
 from perennial.core.definition import Definition
-from perennial.core.ids import event_id
+from perennial.core.moves import Wait, next_attempt
 from perennial.core.prompt import RENDER_VERSION
 from perennial.core.rules import Rules
-from perennial.core.state import State, Step, Turn
+from perennial.core.state import State, Turn
 
 # A flood reaches the model in portions.
 MAX_ADMITTED = 100
-
-
-class Wait(NamedTuple):
-    """Nothing to do until something happens, or until the given time."""
-
-    until: int | None = None
 
 
 class Missing(NamedTuple):
@@ -40,14 +44,14 @@ _NO_RULES = Rules()
 def decide(state: State, definition: Definition | Missing, now: int, rules: Rules = _NO_RULES) -> Move:
     if state.unreadable or not state.seq:
         return Wait()
-    if news := overdue(state, now, rules):
+    if news := overdue(state, definition, now, rules):
         return news
     if state.must_suspend and not any(state.running()):
         return _call_computer(state, "suspend")
     move = _next_move(state, definition, now, rules.heard)
     if type(move) is e.ModelCalled or type(move) is e.ToolStarted:
         assert isinstance(definition, Definition)
-        move = _within_budgets(budgets.afford(move, state, definition, rules, now), state)
+        move = _within_budgets(move, state, definition, now, rules)
     body = move.body if type(move) is budgets.Reserve else move
     if not state.computer and type(body) is not e.ToolStarted:
         return move
@@ -61,37 +65,50 @@ def decide(state: State, definition: Definition | Missing, now: int, rules: Rule
     return _call_computer(state, action) if action else move
 
 
-def overdue(state: State, now: int, rules: Rules) -> e.Body | None:
-    """A switch that the agent has not heard, or a time-out that has passed."""
+def overdue(state: State, definition: Definition | Missing, now: int, rules: Rules) -> e.Body | None:
+    """A switch that the agent has not heard, a wait that is over, or a timer. None of them starts a step."""
     if state.unreadable or not state.seq:
         return None
     if (rules.switches or state.stop) and (order := switches.obey(state, rules)):
         return order
-    return approvals.expired(state, now) if state.turn and state.turn.calls else None
+    if state.turn and state.turn.calls and (news := approvals.expired(state, now) or waits.ended(state, now)):
+        return news
+    known = None if isinstance(definition, Missing) else definition
+    if state.timers or (known and known.schedules):
+        return timers.overdue(state, known, now, rules.heard)
+    return None
 
 
-def _within_budgets(answer: e.Body | budgets.Reserve | budgets.Refusal, state: State) -> Move:
-    if not isinstance(answer, budgets.Refusal):
+def _within_budgets(
+    move: e.ModelCalled | e.ToolStarted, state: State, definition: Definition, now: int, rules: Rules
+) -> Move:
+    if not isinstance(answer := budgets.afford(move, state, definition, rules, now), budgets.Refusal):
         return answer
-    if state.over_budget != answer.event.reason:
-        return answer.event
-    return Wait(min(filter(None, (answer.until, state.approval_deadline)), default=None))
+    if (
+        isinstance(move, e.ModelCalled)
+        and move.summarises
+        and not compaction.is_urgent(state, move.summarises.room)
+    ):
+        return e.CompactionFailed(reason=answer.event.reason)
+    return answer.event if state.over_budget != answer.event.reason else Wait(answer.until)
 
 
 def _next_move(state: State, definition: Definition | Missing, now: int, heard: int) -> Move:
     turn = state.turn
-    if not state.awake:
-        return Wait()
     if state.owes_replies:
         return _reply(state)
     if turn and turn.answer is not None:
         return e.TurnEnded(status="answered", text=turn.answer)
     if state.cancelled:
         return Wait() if any(state.running()) else e.TurnEnded(status="cancelled", text=state.cancelled)
-    if state.stop or not (turn or state.has_mail):
-        return Wait(state.approval_deadline)
+    if state.stop:
+        return Wait()
     if state.parked:
         return Wait() if not turn or any(state.running()) else e.TurnEnded(status="failed", text=state.parked)
+    if not (turn or state.has_mail):
+        if isinstance(definition, Missing) or not state.digest:
+            return Wait()
+        return compaction.next_move(state, definition, definition.profiles[0], now) or Wait()
     if state.suspects and (culprit := suspects.culprit(state.suspects)):
         return e.Parked(
             reason=f"Parked: {culprit.name} was running at {culprit.crashes} crashes. "
@@ -102,12 +119,14 @@ def _next_move(state: State, definition: Definition | Missing, now: int, heard: 
     if state.held:
         return e.Resumed()
     if turn and turn.calls:
-        return next_for_calls(state, turn.calls, definition, now) or Wait(state.approval_deadline)
+        return next_for_calls(state, turn.calls, definition, now) or Wait()
     if turn and turn.asking and turn.asking.step.running:
         return Wait()
     if state.digest != definition.recorded.digest:
         return definition.recorded
     if not turn:
+        # A child's first turn belongs to its parent's, so it heeds a cancel that came while it was being made.
+        heard = state.heard if state.guardians and not state.spent.total.steps else heard
         return _admit(state, follow_up=min(state.follow_up.waiting, 1), heard=heard)
     if not (turn.asking or turn.just_admitted) and (state.steer.waiting or state.note.waiting):
         return _admit(state, follow_up=0, heard=state.heard)
@@ -116,21 +135,18 @@ def _next_move(state: State, definition: Definition | Missing, now: int, heard: 
 
 def _admit(state: State, follow_up: int, heard: int) -> Move:
     steer, note = min(state.steer.waiting, MAX_ADMITTED), min(state.note.waiting, MAX_ADMITTED)
-    return e.MessagesAdmitted(steer=steer, follow_up=follow_up, note=note, heard=heard)
+    left = state.steer.waiting - steer, state.follow_up.waiting - follow_up, state.note.waiting - note
+    return e.MessagesAdmitted(
+        steer=steer, follow_up=follow_up, note=note, left=left if any(left) else (), heard=heard
+    )
 
 
 def _ask(state: State, turn: Turn, definition: Definition, now: int) -> Move:
-    asking, profile = turn.asking, definition.profiles[0]
-    if asking and asking.misses:
-        missed = {miss.profile for miss in asking.misses}
-        if untried := [profile for profile in definition.profiles if profile.name not in missed]:
-            profile = untried[0]
-        elif retries.is_hopeless(asking, definition.model_attempts):
-            reasons = "; ".join(f"{miss.profile}: {miss.error}" for miss in asking.misses)
-            return e.TurnEnded(status="failed", text=f"No model answered. {reasons}")
-        elif now < (due := retries.next_lap_at(asking)):
-            return Wait(due)
-    step, attempt = _next_attempt(state, asking.step if asking else None)
+    if not isinstance(profile := retries.choose(turn.asking, definition, now), e.Profile):
+        return profile if isinstance(profile, Wait) else e.TurnEnded(status="failed", text=profile)
+    if move := compaction.next_move(state, definition, profile, now):
+        return move
+    step, attempt = next_attempt(state, turn.asking.step if turn.asking else None)
     digest = definition.recorded.digest
     return e.ModelCalled(
         step=step, attempt=attempt, definition=digest, profile=profile, render_version=RENDER_VERSION
@@ -140,14 +156,10 @@ def _ask(state: State, turn: Turn, definition: Definition, now: int) -> Move:
 def _reply(state: State) -> Move:
     if state.replying and state.replying.running:
         return Wait()
-    step, attempt = _next_attempt(state, state.replying)
+    step, attempt = next_attempt(state, state.replying)
     return e.ReplyStarted(step=step, attempt=attempt)
 
 
 def _call_computer(state: State, action: e.ComputerAction) -> Move:
-    step, attempt = _next_attempt(state, state.computer.step if state.computer else None)
+    step, attempt = next_attempt(state, state.computer.step if state.computer else None)
     return e.ComputerCalled(step=step, attempt=attempt, action=action)
-
-
-def _next_attempt(state: State, step: Step | None) -> tuple[str, int]:
-    return (step.id, step.attempt + 1) if step else (event_id(state.agent, state.seq + 1), 1)

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from perennial.core.events import DefinitionChanged, Limit, Profile, Recovery
+from perennial.core.events import DefinitionChanged, Limit, Profile, Recovery, TimerSet
+
+if TYPE_CHECKING:
+    from perennial.core.builtins.builtin import Builtin
 
 # The built-in tool that reads a body of which the prompt has only the head and tail.
 READ_EVENT = "read_event"
+FORK = "fork"
+# For a model whose context window is neither given nor listed, until an overflow says better.
+DEFAULT_WINDOW = 128_000
 
 # Takes a call's arguments as JSON text, and gives a reason or None.
 Objection = Callable[[str], str | None]
@@ -23,6 +29,16 @@ class ToolPolicy:
     approval: float | Objection = 0
     approval_ms: int | None = None
     misfit: Objection = lambda arguments: None
+    builtin: "type[Builtin] | None" = None
+
+
+class TeamPolicy(NamedTuple):
+    """The definitions that it may spawn, patterns of the agents that it may message, and bounds on its children."""
+
+    spawn: tuple[str, ...] = ()
+    message: tuple[str, ...] = ()
+    forks: int = 0
+    depth: int = 0
 
 
 class Rates(NamedTuple):
@@ -34,7 +50,10 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Definition:
-    """`profiles` is the agent's model, then its fallbacks. `rates` takes a profile's name."""
+    """`profiles` is the agent's model, then its fallbacks. `rates` and `window` take a profile's name.
+
+    `limits_of` gives the limits of the definition that an agent would get by a name, or None if there is none.
+    """
 
     recorded: DefinitionChanged
     tools: Mapping[str, ToolPolicy]
@@ -43,3 +62,7 @@ class Definition:
     has_computer: bool = False
     limits: tuple[Limit, ...] = ()
     rates: Callable[[str], Rates | None] = lambda profile: None
+    window: Callable[[str], int] = lambda profile: DEFAULT_WINDOW
+    schedules: tuple[TimerSet, ...] = ()
+    team: TeamPolicy = TeamPolicy()  # noqa: RUF009
+    limits_of: Callable[[str, str], tuple[Limit, ...] | None] = lambda agent, name: None

@@ -20,6 +20,12 @@ Action = Literal["pause", "cancel", "kill", "resume"]
 Meter = Literal["usd", "tokens", "steps", "seconds", "computer_hours", "checkpoint_bytes", "computers"]
 Period = Literal["turn", "hour", "day", "month", "lifetime"]
 Verdict = Literal["approved", "rejected", "timed_out"]
+Missed = Literal["once", "skip"]
+TimerOwner = Literal["agent", "definition", "operator", "sender"]
+Awaiting = Literal["time", "answers", "person"]
+
+# The calls of a model's answer count from 0. Those that a script makes are numbered from here up.
+INNER_CALLS = 1000
 
 
 class Record(BaseModel):
@@ -113,8 +119,50 @@ class ToolCall(Record):
     echo: str | None = None
 
 
+class Recurrence(Record):
+    """At the times of `cron` in `zone`, or `every_ms`. `missed` says what becomes of runs that are long overdue."""
+
+    cron: str | None = None
+    zone: str = "UTC"
+    every_ms: int | None = None
+    missed: Missed = "once"
+
+
+class Firing(Record):
+    """Of a timer that was `due`. It stands for `missed` earlier runs too, and the timer goes on at `next_at`."""
+
+    timer: str
+    due: int
+    missed: int = 0
+    next_at: int | None = None
+
+
+class Guardian(Record):
+    """An agent that another works for."""
+
+    agent: str
+    definition: str
+
+
+class MemoryFile(Record):
+    name: str
+    text: str
+
+
+class Sizing(Record):
+    """In tokens: what the prompt is thought to have, the `room` for it, and how much a summariser may `read`."""
+
+    tokens: int
+    room: int
+    read: int
+
+
 class MessageReceived(Record):
-    """When `full` is set, `text` is only the head and tail of the message. `hops` counts the agents behind it."""
+    """When `full` is set, `text` is only the head and tail of the message. `hops` counts the agents behind it.
+
+    It comes from the inbox, from a timer's `firing`, or from the agent `sender`. That may want an answer,
+    which is a message that `answers` this one's ID.
+    """
 
     type: ClassVar = "message_received"
     id: str
@@ -130,11 +178,16 @@ class MessageReceived(Record):
     hops: int = 0
     traceparent: str | None = None
     heard: int = 0
+    firing: Firing | None = None
+    sender: str | None = None
+    wants_answer: bool = False
+    answers: str | None = None
 
 
 class MessagesAdmitted(Record):
     """This many of the oldest waiting messages of each mode enter the prompt. It opens a turn if none is open.
 
+    `left` is how many of each still wait, for a reader that began after some of them came.
     `heard`, here and elsewhere, is the offset of the control topic up to which the agent has obeyed it.
     """
 
@@ -142,6 +195,7 @@ class MessagesAdmitted(Record):
     steer: int = 0
     follow_up: int = 0
     note: int = 0
+    left: tuple[int, ...] = ()
     heard: int = 0
 
 
@@ -178,11 +232,14 @@ class StepEvent(Record):
 
 
 class ModelCalled(StepEvent):
+    """With `summarises`, it is a compaction, and its answer is a `Compacted`."""
+
     type: ClassVar = "model_called"
     definition: str
     profile: Profile
     render_version: int
     reserved: Reservation | None = None
+    summarises: Sizing | None = None
 
 
 class ModelAnswered(StepEvent):
@@ -196,14 +253,55 @@ class ModelAnswered(StepEvent):
 
 
 class ModelFailed(StepEvent):
+    """`window` is the model's context window, where an overflow error names it."""
+
     type: ClassVar = "model_failed"
     failure: Failure
     error: str
     retry_after_ms: int | None = None
+    window: int | None = None
+
+
+class CompactionStarted(StepEvent):
+    """To clear old tool output. With `drops`, also to leave out what no model would summarise."""
+
+    type: ClassVar = "compaction_started"
+    sizing: Sizing
+    drops: bool = False
+
+
+class Compacted(StepEvent):
+    """What becomes of the prompt's entries from before the event `upto`. Each number but `clip` is a `seq`.
+
+    With a `summary`, that replaces those before `keep_from`, and the prompt can be rebuilt from the event `since`.
+    Tool output before `cleared_before` is left out, and any text is cut to `clip` bytes. What is left has `size`
+    bytes. With `more`, that is still too many, and a summary would help.
+    """
+
+    type: ClassVar = "compacted"
+    upto: int
+    summary: str | None = None
+    keep_from: int = 0
+    since: int = 0
+    cleared_before: int = 0
+    clip: int | None = None
+    size: int
+    bytes_per_token: float
+    more: bool = False
+
+
+class CompactionFailed(Record):
+    """It is tried again once the prompt has grown."""
+
+    type: ClassVar = "compaction_failed"
+    reason: str
 
 
 class ToolStarted(StepEvent):
-    """`call` is the position of the call in the model's latest answer. `edited` are a person's arguments for it."""
+    """`call` is the position of the call in the model's latest answer. `edited` are a person's arguments for it.
+
+    `asks` are the agents whose answers are awaited from now on.
+    """
 
     type: ClassVar = "tool_started"
     call: int
@@ -214,10 +312,11 @@ class ToolStarted(StepEvent):
     on_computer: bool = False
     edited: str | None = None
     reserved: Reservation | None = None
+    asks: tuple[str, ...] = ()
 
 
 class ToolFinished(StepEvent):
-    """A rejected call never started, so its attempt is 0. When `full` is set, `text` is its head and tail."""
+    """A call that needed no step, or was rejected, has attempt 0. When `full` is set, `text` is its head and tail."""
 
     type: ClassVar = "tool_finished"
     call: int
@@ -225,6 +324,56 @@ class ToolFinished(StepEvent):
     text: str
     attachments: tuple[Attachment, ...] = ()
     full: Blob | None = None
+
+
+class CallWaiting(StepEvent):
+    """The call gets its result later, by `until`. If it has had an attempt, only that step's answers are awaited."""
+
+    type: ClassVar = "call_waiting"
+    call: int
+    on: Awaiting
+    until: int
+
+
+class ScriptSuspended(StepEvent):
+    """The script of `call` goes on from `snapshot` once these calls of its own have results."""
+
+    type: ClassVar = "script_suspended"
+    call: int
+    snapshot: Blob
+    calls: tuple[ToolCall, ...]
+
+
+class TimerSet(Record):
+    """`message` is received `at` that time. It replaces a timer of the same name. `call` is the one that set it."""
+
+    type: ClassVar = "timer_set"
+    name: str
+    at: int
+    owner: TimerOwner
+    message: MessageReceived
+    recurs: Recurrence | None = None
+    call: int | None = None
+
+
+class TimerCancelled(Record):
+    type: ClassVar = "timer_cancelled"
+    name: str
+    call: int | None = None
+
+
+class TimerSkipped(Record):
+    type: ClassVar = "timer_skipped"
+    firing: Firing
+    reason: str
+
+
+class MemoryWritten(Record):
+    """The whole of one memory file. An empty one is deleted."""
+
+    type: ClassVar = "memory_written"
+    file: MemoryFile
+    call: int
 
 
 class ApprovalRequested(Record):
@@ -390,10 +539,11 @@ class BudgetPaused(Record):
 class Forked(Record):
     """A fork's first event. It holds all that the fork's state takes from its parent.
 
-    The parent's running steps (`closed`), unstarted calls and waiting messages stay with the parent.
+    The parent's running steps (`closed`), other calls, timers, children and waiting messages stay with the parent.
     With `continues`, a turn is open and the model is called at once. The fork's computer is made from
     `checkpoint`, and with `computer_behind` it lacks what the parent's tools had done since.
-    `ancestors` are the agents whose trees it is in, and its prompt has at most `prompt_tokens`.
+    `ancestors` are the agents whose trees it is in. If the parent made it, by `call`, it has `guardians` too.
+    Its prompt has `prompt_tokens` and `prompt_bytes`, and is made of the event `defined_at` and those from `since`.
     """
 
     type: ClassVar = "forked"
@@ -405,7 +555,24 @@ class Forked(Record):
     checkpoint: str | None = None
     computer_behind: bool = False
     ancestors: tuple[str, ...] = ()
+    guardians: tuple[Guardian, ...] = ()
+    call: int | None = None
+    memory: tuple[MemoryFile, ...] = ()
     prompt_tokens: int = 0
+    prompt_bytes: int = 0
+    since: int = 1
+    defined_at: int = 0
+    heard: int = 0
+
+
+class Spawned(Record):
+    """A child's first event. `by` is the step that made it, and the last of its `guardians` is its parent."""
+
+    type: ClassVar = "spawned"
+    by: str
+    definition: str
+    ancestors: tuple[str, ...]
+    guardians: tuple[Guardian, ...]
     heard: int = 0
 
 
@@ -448,16 +615,29 @@ Body = (
     | Switched
     | BudgetWarned
     | BudgetPaused
+    | CompactionStarted
+    | Compacted
+    | CompactionFailed
+    | CallWaiting
+    | ScriptSuspended
+    | TimerSet
+    | TimerCancelled
+    | TimerSkipped
+    | MemoryWritten
+    | Spawned
     | Unreadable
 )
 BODIES: dict[str, type[Body]] = {body.__name__: body for body in get_args(Body) if body is not Unreadable}
 
-Intent = ModelCalled | ToolStarted | ReplyStarted | ComputerCalled
+Intent = ModelCalled | ToolStarted | ReplyStarted | ComputerCalled | CompactionStarted
 ComputerOutcome = (
     ComputerAttached | ComputerCheckpointed | ComputerRolledBack | ComputerFailed | ComputerSuspended
 )
 Spender = ModelCalled | ToolStarted | ComputerTaken
-Outcome = ModelAnswered | ModelFailed | ToolFinished | ReplyFinished | StepInterrupted | ComputerOutcome
+ToolOutcome = ToolFinished | CallWaiting | ScriptSuspended
+Outcome = (
+    ModelAnswered | ModelFailed | Compacted | ToolOutcome | ReplyFinished | StepInterrupted | ComputerOutcome
+)
 
 
 class Event(Record):

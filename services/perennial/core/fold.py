@@ -3,22 +3,44 @@
 from collections.abc import Callable
 from typing import Any, get_args
 
-from perennial.core import budgets, charges, computer, prompt_size, suspects, switches
+from perennial.core import (
+    budgets,
+    charges,
+    compaction,
+    computer,
+    prompt_size,
+    retries,
+    suspects,
+    switches,
+    timers,
+)
 from perennial.core import events as e
+from perennial.core.builtins import script
+from perennial.core.builtins.team import MAX_AWAITED
 from perennial.core.events import Event
 from perennial.core.ids import event_id
 from perennial.core.mailbox import size_of
-from perennial.core.retries import is_patient
 from perennial.core.scopes import descend
 from perennial.core.seen import remember
 from perennial.core.spend import cost_of
-from perennial.core.state import Approval, Asking, Call, Computer, Miss, Queue, State, Step, Turn
+from perennial.core.state import (
+    Approval,
+    Awaited,
+    Call,
+    Compaction,
+    Computer,
+    Queue,
+    State,
+    Step,
+    Turn,
+    Waiting,
+)
 
 
 def fold(state: State, event: Event) -> State:
     body = event.body
     # Past an event that this release cannot read, only what keeps the inbox exact is still known.
-    if not state.unreadable or isinstance(body, e.MessageReceived):
+    if not state.unreadable or isinstance(body, e.MessageReceived | e.TimerSet):
         state = _RULES[type(body)](state, body, event)
         if state.computer:
             state = state._replace(computer=computer.follow(state.computer, body))
@@ -63,7 +85,11 @@ def fork_of(
         checkpoint=state.computer.checkpoint if state.computer else None,
         computer_behind=bool(state.computer and state.computer.behind),
         ancestors=descend(state.ancestors, state.agent),
-        prompt_tokens=state.prompt.at_most(""),
+        memory=tuple(e.MemoryFile(name=name, text=text) for name, text in state.memory),
+        prompt_tokens=state.prompt.counted,
+        prompt_bytes=state.prompt.uncounted,
+        since=state.compaction.since,
+        defined_at=state.compaction.defined_at,
         heard=heard,
     )
 
@@ -73,12 +99,23 @@ def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
     tokens = prompt_size.of_message(body)
     queue = Queue(
         queue.waiting + 1,
-        queue.waiting + 1 if body.reply_to else queue.last_reply_to,
+        queue.waiting + 1 if body.reply_to or body.wants_answer else queue.last_reply_to,
         queue.size + size_of(body),
         queue.tokens + tokens,
         max(queue.most_tokens, tokens),
     )
-    changes: dict[str, Any] = {"seen": remember(state.seen, body.id), body.mode: queue, "hops": body.hops}
+    changes: dict[str, Any] = {body.mode: queue}
+    if body.firing:
+        changes["timers"] = timers.after_firing(state.timers, body.firing, queue.waiting)
+    else:
+        changes["seen"] = remember(state.seen, body.id)
+    if body.answers:
+        changes["awaited"] = tuple(each for each in state.awaited if each[:2] != (body.answers, body.sender))
+    elif body.mode == "steer":
+        changes["nudged"] = True
+    # An answer within a turn is no further hop. The turn's own budget bounds how often it asks.
+    if not (body.answers and state.turn):
+        changes["hops"] = body.hops
     if not (state.waiting or state.turn or state.stop or state.parked):  # No earlier switch is about it.
         changes["heard"] = max(state.heard, body.heard)
     # Until a definition has been found for the agent, a later message can correct the name.
@@ -90,9 +127,14 @@ def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
 def _messages_admitted(state: State, body: e.MessagesAdmitted, _: Event) -> State:
     changes, wants_reply, tokens = _take(state, body)
     turn = Turn(owes_replies=wants_reply or bool(state.turn and state.turn.owes_replies))
-    before_turn = state.before_turn if state.turn else state.spent.total
+    if not state.turn:
+        changes |= {
+            "before_turn": state.spent.total,
+            "asked_since": state.compaction.since,
+            "over_budget": None,
+        }
     prompt, heard = state.prompt.plus(tokens), max(state.heard, body.heard)
-    return state._replace(turn=turn, before_turn=before_turn, prompt=prompt, heard=heard, **changes)
+    return state._replace(turn=turn, prompt=prompt, heard=heard, **changes)
 
 
 def _messages_discarded(state: State, body: e.MessagesDiscarded, _: Event) -> State:
@@ -102,7 +144,10 @@ def _messages_discarded(state: State, body: e.MessagesDiscarded, _: Event) -> St
 
 def _take(state: State, body: e.MessagesAdmitted | e.MessagesDiscarded) -> tuple[dict[str, Any], bool, int]:
     """The queues that are left, whether a message that is taken wants a reply, and their most tokens."""
-    changes, wants_reply, tokens = {}, False, 0
+    changes: dict[str, Any] = {"nudged": state.nudged and body.steer < state.steer.waiting}
+    if state.timers:
+        changes["timers"] = timers.after_taking(state.timers, body)
+    wants_reply, tokens = False, 0
     for mode, taken in ("steer", body.steer), ("follow_up", body.follow_up), ("note", body.note):
         if taken:
             queue: Queue = getattr(state, mode)
@@ -114,22 +159,17 @@ def _take(state: State, body: e.MessagesAdmitted | e.MessagesDiscarded) -> tuple
     return changes, wants_reply, tokens
 
 
-def _model_called(state: State, body: e.ModelCalled, _: Event) -> State:
+def _definition_changed(state: State, body: e.DefinitionChanged, event: Event) -> State:
+    """A deploy may have changed what is behind a model's name, so its window is learned afresh."""
+    renewed = state.compaction._replace(defined_at=event.seq, windows=())
+    return state._replace(definition=body.name, digest=body.digest, compaction=renewed)
+
+
+def _model_called(state: State, body: e.ModelCalled, event: Event) -> State:
+    if body.summarises:
+        return compaction.started(state, body, event)
     assert state.turn
-    asking = Asking(Step(body.step, body.attempt), body.profile.name)
-    if before := state.turn.asking:
-        if any(miss.profile == asking.profile for miss in before.misses):
-            failed_laps = before.failed_laps + (not is_patient(before.misses))
-            asking = asking._replace(laps=before.laps + 1, failed_laps=failed_laps)
-        else:
-            asking = before._replace(step=asking.step, profile=asking.profile)
-    if (reserved := body.reserved) or asking.worst:
-        worst = (
-            reserved
-            and reserved.input_tokens
-            and (reserved.input_tokens, reserved.output_tokens, reserved.usd)
-        )
-        asking = asking._replace(worst=worst or None)
+    asking = retries.after_call(state.turn.asking, body)
     return state._replace(turn=state.turn._replace(asking=asking), over_budget=None)
 
 
@@ -139,37 +179,80 @@ def _model_answered(state: State, body: e.ModelAnswered, event: Event) -> State:
     turn = Turn(
         False, state.turn.owes_replies, calls=calls, answer=None if calls else body.text, round=event.seq
     )
-    prompt = prompt_size.after_answer(state.prompt, body, event.usage, state.turn.asking.profile)
+    usage = None if state.turn.asking.outdated else event.usage
+    prompt = prompt_size.after_answer(state.prompt, body, usage, state.turn.asking.profile)
+    if state.compaction.overflows:
+        state = state._replace(compaction=state.compaction._replace(overflows=0))
     return state._replace(turn=turn, prompt=prompt, suspects=suspects.clear(state.suspects, suspects.MODEL))
 
 
 def _model_failed(state: State, body: e.ModelFailed, event: Event) -> State:
-    assert state.turn and state.turn.asking
-    asking = state.turn.asking
-    miss = Miss(asking.profile, body.failure, body.error, event.time, body.retry_after_ms or 0)
-    asking = asking._replace(step=Step(body.step, body.attempt, running=False), misses=(*asking.misses, miss))
+    (before,) = (each for each in state.askings if each.step.id == body.step)
+    is_summary, counts = before is state.compaction.asking, True
+    if body.failure == "overflow":  # The same model is asked again, with less.
+        counts = state.compaction.overflows >= compaction.MAX_OVERFLOWS
+        state = state._replace(compaction=compaction.overflowed(state, before, body))
+    asking = retries.after_failure(before, body, event.time, counts)
+    if is_summary:
+        return state._replace(compaction=state.compaction._replace(asking=asking))
+    assert state.turn
     return state._replace(
         turn=state.turn._replace(asking=asking), suspects=suspects.clear(state.suspects, suspects.MODEL)
     )
 
 
-def _tool_started(state: State, body: e.ToolStarted, _: Event) -> State:
+def _tool_started(state: State, body: e.ToolStarted, event: Event) -> State:
+    if body.asks:
+        asked = (Awaited(body.step, agent, event.time) for agent in body.asks)
+        state = state._replace(awaited=(*state.awaited, *asked)[-MAX_AWAITED:])
     assert state.turn
 
     def started(call: Call) -> Call:
         step, approved = Step(body.step, body.attempt), call.approved or bool(call.approval)
-        return Call(
-            call.position, call.name, body.edited or call.arguments, step, body.recovery, None, approved
-        )
+        arguments = body.edited or call.arguments
+        return Call(call.position, call.name, arguments, step, body.recovery, None, approved, call.script)
 
     calls = tuple(started(call) if call.position == body.call else call for call in state.turn.calls)
     return state._replace(turn=state.turn._replace(calls=calls), over_budget=None)
 
 
 def _approval_requested(state: State, body: e.ApprovalRequested, event: Event) -> State:
-    assert state.turn
-    approval = Approval(event.id, body.why, event.time, body.deadline)
-    calls = tuple(c._replace(approval=approval) if c.position == body.call else c for c in state.turn.calls)
+    return _with_call(state, body.call, approval=Approval(event.id, body.why, event.time, body.deadline))
+
+
+def _call_waiting(state: State, body: e.CallWaiting, _: Event) -> State:
+    waiting = Waiting(body.on, body.until, body.step if body.attempt else None)
+    return _with_call(state, body.call, step=None, waiting=waiting)
+
+
+def _timer_set(state: State, body: e.TimerSet, _: Event) -> State:
+    state = state._replace(timers=timers.after_set(state.timers, body))
+    if body.owner == "sender":
+        state = state._replace(seen=remember(state.seen, body.message.id))
+    if body.message.definition and state.digest is None:
+        state = state._replace(definition=body.message.definition)
+    return _with_call(state, body.call, done=True)
+
+
+def _timer_cancelled(state: State, body: e.TimerCancelled, _: Event) -> State:
+    return _with_call(state._replace(timers=timers.without(state.timers, body.name)), body.call, done=True)
+
+
+def _memory_written(state: State, body: e.MemoryWritten, _: Event) -> State:
+    files, (name, text) = dict(state.memory), (body.file.name, body.file.text)
+    growth = (
+        max(prompt_size.bytes_of(text) - prompt_size.bytes_of(files.get(name)), 0) + 2 * prompt_size.FRAME
+    )
+    memory = tuple(sorted(each for each in (files | {name: text}).items() if each[1]))
+    return _with_call(state._replace(memory=memory, prompt=state.prompt.plus(growth)), body.call, done=True)
+
+
+def _with_call(state: State, position: int | None, **changes: Any) -> State:
+    if position is None or not state.turn:
+        return state
+    calls = tuple(
+        call._replace(**changes) if call.position == position else call for call in state.turn.calls
+    )
     return state._replace(turn=state.turn._replace(calls=calls))
 
 
@@ -191,6 +274,8 @@ def _tool_finished(state: State, body: e.ToolFinished, _: Event) -> State:
     if state.suspects and body.status in ("ok", "error"):
         name = next(call.name for call in turn.calls if call.position == body.call)
         state = state._replace(suspects=suspects.clear(state.suspects, name))
+    if state.awaited and body.status == "error":
+        state = state._replace(awaited=tuple(each for each in state.awaited if each.step != body.step))
     calls = tuple(call for call in turn.calls if call.position != body.call)
     return state._replace(turn=turn._replace(calls=calls))
 
@@ -205,6 +290,8 @@ def _step_handed_over(state: State, body: e.StepHandedOver, _: Event) -> State:
 
 
 def _with_step(state: State, step: Step) -> State:
+    if (compacting := state.compaction.asking) and compacting.step.id == step.id:
+        return state._replace(compaction=state.compaction._replace(asking=compacting._replace(step=step)))
     if state.computer and state.computer.step and state.computer.step.id == step.id:
         return state._replace(computer=state.computer._replace(step=step))
     if not (turn := state.turn) or (state.replying and state.replying.id == step.id):
@@ -215,7 +302,11 @@ def _with_step(state: State, step: Step) -> State:
     return state._replace(turn=turn._replace(calls=calls))
 
 
-def _turn_ended(state: State, *_: object) -> State:
+def _turn_ended(state: State, body: e.TurnEnded, _: Event) -> State:
+    if body.status != "answered":
+        # Its children were cancelled with it, and what they still say starts no turn.
+        awaited = () if body.status == "cancelled" else state.awaited
+        state = state._replace(awaited=awaited, compaction=state.compaction._replace(overflows=0))
     assert state.turn
     return state._replace(turn=None, owes_replies=state.turn.owes_replies, cancelled=None, over_budget=None)
 
@@ -223,7 +314,11 @@ def _turn_ended(state: State, *_: object) -> State:
 def _forked(state: State, body: e.Forked, event: Event) -> State:
     return State(
         state.agent,
-        prompt=prompt_size.PromptSize(uncounted=body.prompt_tokens),
+        prompt=prompt_size.PromptSize(body.prompt_tokens, body.prompt_bytes, grown=body.prompt_bytes),
+        compaction=Compaction(body.since, body.defined_at),
+        asked_since=body.since,
+        memory=tuple((file.name, file.text) for file in body.memory),
+        guardians=tuple((each.agent, each.definition) for each in body.guardians),
         forked_from=event.parent,
         ancestors=body.ancestors,
         heard=body.heard,
@@ -231,6 +326,13 @@ def _forked(state: State, body: e.Forked, event: Event) -> State:
         model=body.model,
         turn=Turn() if body.continues else None,
         computer=Computer(checkpoint=body.checkpoint) if body.checkpoint else None,
+    )
+
+
+def _spawned(state: State, body: e.Spawned, _: Event) -> State:
+    guardians = tuple((each.agent, each.definition) for each in body.guardians)
+    return state._replace(
+        definition=body.definition, ancestors=body.ancestors, guardians=guardians, heard=body.heard
     )
 
 
@@ -262,7 +364,7 @@ def _budget_warned(state: State, body: e.BudgetWarned, event: Event) -> State:
 _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
     e.MessageReceived: _message_received,
     e.MessagesAdmitted: _messages_admitted,
-    e.DefinitionChanged: lambda state, body, _: state._replace(definition=body.name, digest=body.digest),
+    e.DefinitionChanged: _definition_changed,
     e.ModelChanged: lambda state, body, _: state._replace(model=body.model),
     e.ModelCalled: _model_called,
     e.ModelAnswered: _model_answered,
@@ -287,6 +389,18 @@ _RULES: dict[type[e.Body], Callable[[State, Any, Event], State]] = {
         computer=state.computer or Computer(), over_budget=None
     ),
     e.Forked: _forked,
+    e.Spawned: _spawned,
+    e.CompactionStarted: compaction.started,
+    e.Compacted: compaction.compacted,
+    e.CompactionFailed: compaction.given_up,
+    e.CallWaiting: _call_waiting,
+    e.ScriptSuspended: script.suspended,
+    e.TimerSet: _timer_set,
+    e.TimerCancelled: _timer_cancelled,
+    e.TimerSkipped: lambda state, body, _: state._replace(
+        timers=timers.after_firing(state.timers, body.firing)
+    ),
+    e.MemoryWritten: _memory_written,
     e.ComputerCalled: lambda state, *_: state._replace(computer=state.computer or Computer()),
     **dict.fromkeys(get_args(e.ComputerOutcome), lambda state, *_: state),
     e.Unreadable: lambda state, body, _: state._replace(unreadable=body.reason),

@@ -17,6 +17,10 @@ def size_of(message: MessageReceived) -> int:
     return 1200 + len(message.text) + len(message.data or "")
 
 
+def why_full(agent: str) -> str:
+    return f"{agent} has {MAX_WAITING_BYTES >> 20} MiB of messages waiting, the limit."
+
+
 class Mailbox:
     def __init__(self) -> None:
         self._waiting: defaultdict[Mode, deque[tuple[int, MessageReceived]]] = defaultdict(deque)
@@ -29,10 +33,20 @@ class Mailbox:
             case Forked():
                 self._waiting.clear()
             case MessagesAdmitted() | MessagesDiscarded() as counts:
-                taken = self._take("steer", counts.steer) + self._take("follow_up", counts.follow_up)
-                taken += self._take("note", counts.note)
+                left = getattr(counts, "left", None) or (0, 0, 0)
+                taken = self._take("steer", counts.steer, left[0]) + self._take("note", counts.note, left[2])
+                taken += self._take("follow_up", counts.follow_up, left[1])
                 return sorted(taken, key=lambda entry: entry[0])
         return []
 
-    def _take(self, mode: Mode, count: int) -> list[tuple[int, MessageReceived]]:
-        return [self._waiting[mode].popleft() for _ in range(count)]
+    @property
+    def oldest(self) -> int | None:
+        """The `seq` of the message that has waited longest."""
+        return min((queue[0][0] for queue in self._waiting.values() if queue), default=None)
+
+    def _take(self, mode: Mode, count: int, left: int) -> list[tuple[int, MessageReceived]]:
+        """A reader that began in mid-trajectory lacks the oldest."""
+        if not count:
+            return []
+        queue = self._waiting[mode]
+        return [queue.popleft() for _ in range(min(count, len(queue) - left))]

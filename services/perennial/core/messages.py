@@ -7,11 +7,15 @@ from perennial.core.events import (
     Blob,
     Forked,
     Limit,
+    MessageReceived,
     Mode,
     ModelChanged,
     Outcome,
     Record,
+    Spawned,
     Switch,
+    TimerCancelled,
+    TimerSet,
     TurnStatus,
     Usage,
 )
@@ -54,10 +58,25 @@ class Reply(Record):
 
 
 class Fork(Record):
-    """Begin the agent in the key with this event, unless it exists."""
+    """Begin the agent in the key with this event, unless it exists. An agent that forks itself sends a task along."""
 
     parent: str
     event: Forked
+    task: MessageReceived | None = None
+
+
+class Spawn(Record):
+    """Begin the agent in the key as a child, with a task."""
+
+    event: Spawned
+    task: MessageReceived
+
+
+class Tell(Record):
+    """One agent's message to another, which must exist unless it `creates` it."""
+
+    message: MessageReceived
+    creates: bool = False
 
 
 class StepOutcome(Record):
@@ -74,8 +93,11 @@ class Heartbeat(Record):
     drainer: str
 
 
+Order = Fork | Spawn | Tell | StepOutcome | ModelChanged | ApprovalDecided | TimerSet | TimerCancelled
+
+
 class Command(Record):
-    body: Fork | StepOutcome | Heartbeat | ModelChanged | ApprovalDecided
+    body: Order | Heartbeat
 
 
 class WriterSchema(Record):

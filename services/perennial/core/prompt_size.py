@@ -9,15 +9,22 @@ from typing import Any, NamedTuple
 from perennial.core import events as e
 
 # Allowances, in tokens: for a chat template and our own short notes; around each entry; for an attachment.
-_PREAMBLE, _FRAME, _ATTACHMENT = 400, 100, 8000
+_PREAMBLE, FRAME, ATTACHMENT = 400, 100, 8000
+# Prose has about four, and code and JSON about three.
+BYTES_PER_TOKEN = 3.0
 
 
 class PromptSize(NamedTuple):
-    """`counted` tokens by the model of the profile `counter`, and `uncounted` bytes that have come since."""
+    """`counted` tokens by the model of the profile `counter`, and `uncounted` bytes that have come since.
+
+    `grown` is all the bytes that were ever added.
+    """
 
     counted: int = 0
     uncounted: int = 0
     counter: str = ""
+    grown: int = 0
+    bytes_per_token: float = BYTES_PER_TOKEN
 
     def at_most(self, profile: str) -> int:
         # Another model's tokenizer can need more.
@@ -27,31 +34,44 @@ class PromptSize(NamedTuple):
     def likely(self) -> int:
         return self.counted + self.uncounted // 4
 
+    @property
+    def cautious(self) -> int:
+        """What it is fitted to a context window by."""
+        return self.counted + int(self.uncounted / self.bytes_per_token)
+
     def plus(self, size: int) -> "PromptSize":
-        return PromptSize(self.counted, self.uncounted + size, self.counter)
+        return PromptSize(self.counted, self.uncounted + size, self.counter, self.grown + size, self[4])
 
 
 def after_answer(size: PromptSize, answer: e.ModelAnswered, usage: e.Usage | None, by: str) -> PromptSize:
-    frames = _FRAME * (1 + len(answer.calls))
+    frames = FRAME * (1 + len(answer.calls))
+    added = frames + bytes_of(answer.text, answer.echo)
+    for call in answer.calls:
+        added += bytes_of(call.name, call.arguments, call.echo)
     if usage and not usage.estimated:
-        return PromptSize(usage.input_tokens + usage.output_tokens, frames, by)
-    calls = (_bytes(call.name, call.arguments, call.echo) for call in answer.calls)
-    return size.plus(frames + _bytes(answer.text, answer.echo) + sum(calls))
+        return PromptSize(usage.input_tokens + usage.output_tokens, frames, by, size.grown + added, size[4])
+    return size.plus(added)
 
 
 def of_message(message: e.MessageReceived) -> int:
-    return _entry(message) + _bytes(message.source, message.data)
+    return (
+        _entry(message)
+        + bytes_of(message.source, message.data)
+        + (FRAME if message.firing or message.sender else 0)
+    )
 
 
 def _entry(body: e.MessageReceived | e.ToolFinished) -> int:
-    return _FRAME * (6 if body.full else 1) + _bytes(body.text) + _ATTACHMENT * len(body.attachments)
+    return FRAME * (6 if body.full else 1) + bytes_of(body.text) + ATTACHMENT * len(body.attachments)
 
 
-def _definition(body: e.DefinitionChanged) -> int:
-    return _bytes(body.instructions) + sum(_bytes(t.name, t.description, t.parameters) for t in body.tools)
+def of_definition(body: e.DefinitionChanged) -> int:
+    return bytes_of(body.instructions) + sum(
+        bytes_of(t.name, t.description, t.parameters) for t in body.tools
+    )
 
 
-def _bytes(*texts: str | None) -> int:
+def bytes_of(*texts: str | None) -> int:
     size = 0
     for text in texts:
         if text:
@@ -61,11 +81,11 @@ def _bytes(*texts: str | None) -> int:
 
 # What the other events add. Messages count once they are admitted.
 ADDED_BY: dict[type, Callable[[Any], int]] = {
-    e.ToolFinished: _entry,
-    e.DefinitionChanged: _definition,
-    e.ApprovalDecided: lambda body: _FRAME + _bytes(body.arguments, body.by),
-    e.TurnEnded: lambda body: _FRAME + _bytes(body.text) if body.status == "cancelled" else 0,
-    e.ComputerAttached: lambda body: _FRAME + _bytes(body.news),
-    e.ComputerRolledBack: lambda body: 2 * _FRAME + _bytes(body.reason),
-    e.Forked: lambda _: 2 * _FRAME,
+    e.ToolFinished: lambda body: _entry(body) if body.call < e.INNER_CALLS else 0,
+    e.DefinitionChanged: of_definition,
+    e.ApprovalDecided: lambda body: FRAME + bytes_of(body.arguments, body.by),
+    e.TurnEnded: lambda body: FRAME + bytes_of(body.text) if body.status == "cancelled" else 0,
+    e.ComputerAttached: lambda body: FRAME + bytes_of(body.news),
+    e.ComputerRolledBack: lambda body: 2 * FRAME + bytes_of(body.reason),
+    e.Forked: lambda _: 3 * FRAME,
 }

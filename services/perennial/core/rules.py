@@ -5,7 +5,7 @@ Only the latest record of each key counts, so compaction changes nothing.
 
 from perennial.core.events import Limit, Switch
 from perennial.core.messages import Declared
-from perennial.core.scopes import scopes_of
+from perennial.core.scopes import scopes_above, scopes_of
 from perennial.core.state import State
 
 _STRICTNESS = {"pause": 1, "kill": 2}
@@ -50,6 +50,8 @@ class Rules:
     def thrown_at(self, state: State) -> list[Thrown]:
         """The switches of all the agent's scopes, oldest first."""
         scopes = scopes_of(state.agent, state.definition, state.ancestors)
+        if state.guardians:
+            scopes = list({*scopes, *scopes_above(state.guardians)})
         return sorted(
             each for scope in scopes if scope in self.switches for each in self.switches[scope].values()
         )

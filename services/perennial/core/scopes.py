@@ -2,9 +2,11 @@
 
 agent:ada         one agent                  definition:payments   all that are made from it
 tree:ada          it and its descendants     tenant:acme           fleet
+
+The ledger also has `team:ada`, for it and the children that work for it. That is where ada's own budgets apply.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from perennial.core.ids import check_agent, tenant_of
 
@@ -38,6 +40,11 @@ def scopes_of(agent: str, definition: str | None, ancestors: Sequence[str]) -> l
         if definition and "/" not in definition:  # The tenant's share of a shared definition.
             scopes.append(f"definition:{tenant}/{definition}")
     return scopes
+
+
+def scopes_above(guardians: Iterable[Sequence[str]]) -> list[str]:
+    """A child also obeys the switches of those that it works for."""
+    return [scope for guardian, definition in guardians for scope in scopes_of(guardian, definition, ())]
 
 
 def descend(ancestors: tuple[str, ...], parent: str) -> tuple[str, ...]:

@@ -6,9 +6,10 @@ Named tuples, because the executor makes a new state for every event and they ar
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from perennial.core.events import Failure, Recovery, Verdict
+from perennial.core.events import Awaiting, Failure, Mode, Recovery, TimerOwner, Verdict
 from perennial.core.prompt_size import PromptSize
 from perennial.core.spend import NOTHING, Spend, Tally
+from perennial.core.text import instant
 
 # Raise this when State changes or a release adds an event type. A stored state of any other version
 # is folded again from its events.
@@ -40,6 +41,14 @@ class Approval(NamedTuple):
     arguments: str | None = None
 
 
+class Waiting(NamedTuple):
+    """`step` narrows a wait for answers to those that one step asked for."""
+
+    on: Awaiting
+    until: int
+    step: str | None = None
+
+
 class Call(NamedTuple):
     """A tool call that has no result yet. It has a `step` once it has been started."""
 
@@ -50,6 +59,9 @@ class Call(NamedTuple):
     recovery: Recovery = "report"
     approval: Approval | None = None
     approved: bool = False  # It was, when it last started.
+    script: int | None = None  # The position of the call whose script made it.
+    waiting: Waiting | None = None
+    done: bool = False  # A built-in tool has had its effect, and only its result is missing.
 
 
 class Miss(NamedTuple):
@@ -71,6 +83,40 @@ class Asking(NamedTuple):
     laps: int = 0
     failed_laps: int = 0
     worst: tuple[int, int, float | None] | None = None  # The input, output and dollars that it has reserved.
+    outdated: bool = False  # The prompt has been compacted since it was sent.
+
+
+class Compaction(NamedTuple):
+    """The prompt is made of the event `defined_at`, and those from `since`. `asking` has no profile to clear."""
+
+    since: int = 1
+    defined_at: int = 0
+    asking: Asking | None = None
+    grown: int = 0  # The prompt's, when the last one began.
+    more: bool = False
+    overflowed: bool = False  # Since the last one.
+    overflows: int = 0  # Since the last answer.
+    windows: tuple[tuple[str, int], ...] = ()  # What overflows have taught, by profile.
+
+
+class Timer(NamedTuple):
+    """`message` and `recurs` are JSON. Its last firing is number `queued` in the queue of `mode`, or has left it."""
+
+    at: int
+    name: str
+    owner: TimerOwner
+    mode: Mode
+    message: str
+    recurs: str | None = None
+    queued: int = 0
+
+
+class Awaited(NamedTuple):
+    """The answer of `agent` to the message that `step` sent."""
+
+    step: str
+    agent: str
+    time: int
 
 
 class Turn(NamedTuple):
@@ -156,6 +202,15 @@ class State(NamedTuple):
     over_budget: str | None = None
     turn_is_spent: bool = False  # That is a budget for the turn.
     warned: tuple[tuple[str, int], ...] = ()  # Limits, each with the window in which it last warned.
+    compaction: Compaction = Compaction()
+    asked_since: int = 1  # No message that is owed a reply came before this event.
+    timers: tuple[Timer, ...] = ()  # The soonest first.
+    memory: tuple[tuple[str, str], ...] = ()  # Names and texts.
+    guardians: tuple[
+        tuple[str, str], ...
+    ] = ()  # Whom it works for, with their definitions. Its parent is last.
+    awaited: tuple[Awaited, ...] = ()
+    nudged: bool = False  # A waiting steer is something other than an answer.
 
     @property
     def first_seq(self) -> int:
@@ -177,10 +232,49 @@ class State(NamedTuple):
 
     @property
     def awake(self) -> bool:
-        """Whether a new owner must look at this agent without being prompted by a message."""
+        """Whether it has work under way, or work to begin."""
         if self.turn or self.owes_replies or self.unreadable or (self.has_mail and not self.parked):
             return True
+        if self.compaction.asking:
+            return True
         return bool(self.computer) and (self.must_suspend or any(self.running()))
+
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether a new owner must load it unprompted. One that only waits is woken by a message, or when `due`."""
+        if not (self.turn and (waits := [call.waiting for call in self.turn.calls if call.waiting])):
+            return self.awake
+        scripts = {call.script for call in self.turn.calls}
+        return (
+            not all(call.waiting or call.position in scripts for call in self.turn.calls)
+            or any(map(self.ends_early, waits))
+            or bool(self.cancelled or self.unreadable or self.must_suspend or any(self.running()))
+        )
+
+    @property
+    def due(self) -> int | None:
+        """When the next timer, wait or approval runs out."""
+        due = self.timers[0].at if self.timers else None
+        for call in self.turn.calls if self.turn else ():
+            if call.waiting:
+                due = min(call.waiting.until, due or call.waiting.until)
+            elif call.approval and not call.approval.verdict and (deadline := call.approval.deadline):
+                due = min(deadline, due or deadline)
+        return None if self.unreadable else due
+
+    @property
+    def is_made_of(self) -> list[tuple[int, int]]:
+        """The ranges of events from which its prompt can be rebuilt."""
+        since, defined_at = self.compaction[:2]
+        return [(defined_at, defined_at)] * (0 < defined_at < since) + [(since, self.seq)]
+
+    def ends_early(self, waiting: Waiting) -> bool:
+        if waiting.on == "answers":
+            return self.nudged or not self.unanswered(waiting)
+        return self.nudged if waiting.on == "person" else self.steer.waiting > 0
+
+    def unanswered(self, waiting: Waiting) -> list[str]:
+        return [each.agent for each in self.awaited if waiting.step in (None, each.step)]
 
     @property
     def must_suspend(self) -> bool:
@@ -199,10 +293,9 @@ class State(NamedTuple):
         return [call for call in calls if call.approval and not call.approval.verdict]
 
     @property
-    def approval_deadline(self) -> int | None:
-        if not (calls := self.unapproved):
-            return None
-        return min(filter(None, (call.approval and call.approval.deadline for call in calls)), default=None)
+    def askings(self) -> list[Asking]:
+        """The turn's model step, and the compaction beside it."""
+        return [each for each in (self.turn and self.turn.asking, self.compaction.asking) if each]
 
     def running(self) -> Iterator[Step]:
         """The attempts that have an intent and no outcome."""
@@ -210,10 +303,12 @@ class State(NamedTuple):
             yield self.replying
         if self.computer and self.computer.step and self.computer.step.running:
             yield self.computer.step
+        if (compacting := self.compaction.asking) and compacting.step.running:
+            yield compacting.step
         yield from self.working()
 
     def working(self) -> Iterator[Step]:
-        """Those of them that are the model's or a tool's."""
+        """Those of them that are the turn's model call, or a tool's."""
         if self.turn:
             if self.turn.asking and self.turn.asking.step.running:
                 yield self.turn.asking.step
@@ -231,7 +326,15 @@ class State(NamedTuple):
             return "paused", self.over_budget
         if calls := [f"{call.name} ({call.approval.id})" for call in self.unapproved[:5] if call.approval]:
             return "waiting", f"For approval of {', '.join(calls)}."
-        if self.turn and (asking := self.turn.asking) and asking.misses and not asking.step.running:
-            miss = next((miss for miss in asking.misses if miss.failure == "denied"), asking.misses[-1])
-            return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"
-        return "working" if self.awake else "idle", ""
+        if not self.turn:
+            return "working" if self.awake else "idle", ""
+        if not any(self.working()):
+            for asking in self.askings:
+                if asking.misses and not asking.step.running:
+                    miss = next((m for m in asking.misses if m.failure == "denied"), asking.misses[-1])
+                    return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"
+            if waiting := next((call.waiting for call in self.turn.calls if call.waiting), None):
+                whom = ", ".join(self.unanswered(waiting)[:5])
+                what = {"time": "Asleep", "person": "For a person", "answers": f"For {whom}"}[waiting.on]
+                return "waiting", f"{what}, until {instant(waiting.until)}."
+        return "working", ""

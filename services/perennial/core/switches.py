@@ -36,6 +36,8 @@ def aborts(state: State, rules: Rules) -> str | None:
     thrown = rules.thrown_at(state)
     if (stop := strictest(thrown)) and stop.action == "kill":
         return told("Killed", stop)
+    if not state.turn:  # A compaction between turns.
+        return None
     cancels = (switch for heard, switch in thrown if switch.action == "cancel" and heard > state.heard)
     return next((told("Cancelled", switch) for switch in cancels), None)
 

@@ -17,10 +17,10 @@ _FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def worst_case(
-    prompt: PromptSize, profile: Profile, rates: Rates | None, limits: Sequence[Limit]
+    prompt: PromptSize, profile: Profile, rates: Rates | None, limits: Sequence[Limit], window: int
 ) -> tuple[Profile, Reservation]:
     """The cap follows from the limits, not from what is left of them, so answers do not shrink near the end."""
-    cap: float = MAX_OUTPUT
+    cap: float = output_room(profile, window)
     for limit in limits:
         if limit.meter == "tokens":
             cap = min(cap, limit.amount * _SHARE)
@@ -30,6 +30,12 @@ def worst_case(
     given = prompt.at_most(profile.name)
     usd = given * rates.input + output * rates.output if rates else None
     return profile, Reservation(input_tokens=given, output_tokens=output, usd=usd, steps=1)
+
+
+def output_room(profile: Profile, window: int) -> int:
+    """The part of a context window that is kept for the answer."""
+    share = min(window // 4, MAX_OUTPUT)
+    return share if profile.params == "{}" else _capped(profile, share)[1]
 
 
 def how_to_price(model: str) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from perennial import crashpoints
 from perennial.core.events import (
+    CompactionStarted,
     ComputerCalled,
     Intent,
     ModelAnswered,
@@ -24,9 +25,10 @@ from perennial.core.switches import aborts
 from perennial.executor.holds import Holds
 from perennial.executor.metrics import count_step, timing_first_text
 from perennial.executor.permits import Permit
+from perennial.executor.steps.builtins import Builtins
 from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
-from perennial.executor.steps.model import Models, call_model
+from perennial.executor.steps.model import Models, call_model, clear
 from perennial.executor.steps.reply import Replies
 from perennial.executor.steps.tool import call_tool
 from perennial.executor.steps.work import Result, Work
@@ -70,6 +72,7 @@ class Attempts:
     replies: Replies
     isolation: Isolation | None
     computers: Computers
+    builtins: Builtins
     throttle: Throttle
     spans: "Spans | None"
     limit: int
@@ -164,12 +167,14 @@ class Attempts:
     async def _perform(self, intent: Intent, work: Work) -> Result:
         if type(intent) is ToolStarted:
             return await call_tool(
-                work, intent, self.store, self.history.events, self.isolation, self.computers
+                work, intent, self.store, self.history.events, self.isolation, self.computers, self.builtins
             )
         if type(intent) is ComputerCalled:
             return await self.computers.perform(work, intent)
         if type(intent) is ReplyStarted:
             return await self.replies.perform(work, intent)
+        if type(intent) is CompactionStarted:
+            return await clear(work, intent)
         assert type(intent) is ModelCalled and work.deployed
         draft = Draft(work.state.agent, intent.step, intent.attempt)
         on_text = timing_first_text(intent.profile.name, partial(self.live.write, draft))

@@ -5,10 +5,21 @@ from functools import partial
 
 from confluent_kafka import Message
 
+from perennial.core import timers
 from perennial.core.calls import parse_arguments
-from perennial.core.events import ApprovalDecided, Event, ModelChanged, StepInterrupted
+from perennial.core.events import (
+    ApprovalDecided,
+    Event,
+    MessageReceived,
+    ModelChanged,
+    StepInterrupted,
+    TimerCancelled,
+    TimerSet,
+)
 from perennial.core.ids import check_agent, split
-from perennial.core.messages import Command, Fork, Heartbeat, StepOutcome
+from perennial.core.mailbox import MAX_WAITING_BYTES, size_of, why_full
+from perennial.core.messages import Command, Fork, Heartbeat, Order, Spawn, StepOutcome, Tell
+from perennial.core.seen import has_seen
 from perennial.core.state import Step
 from perennial.executor.dead_letters import dead_letter
 from perennial.executor.drainer import SILENCE_SECONDS
@@ -21,6 +32,10 @@ from perennial.tasks import now_ms, patiently
 
 # An outcome that is posted just before the deadline has this long to arrive.
 _LATE_MS = 2000
+
+
+class _Refused(Exception):
+    pass
 
 
 class Commands:
@@ -58,7 +73,7 @@ class Commands:
             await term.residents.load([agent])
             try:
                 self._obey(term.residents[agent], body, {COMMANDS: (record.offset() or 0) + 1})
-            except TooLarge as error:
+            except (TooLarge, _Refused) as error:
                 await dead_letter(term.services, record, str(error))
         # A command that changed nothing must not be read again, when it might. Heartbeats can be.
         if commands or len(records) > 100:
@@ -77,17 +92,23 @@ class Commands:
     def _obey(
         self,
         resident: Resident,
-        command: Fork | StepOutcome | ModelChanged | ApprovalDecided,
+        command: Order,
         read: Positions,
     ) -> None:
         term, state = self._term, resident.state
         match command:
-            case Fork(parent=parent, event=body) if not state.seq:
-                seq = (split(parent)[1] or 0) + 1
-                first = Event(
-                    agent=state.agent, seq=seq, parent=parent, type=body.type, time=now_ms(), body=body
-                )
-                term.append(resident, first, read)
+            case Fork() | Spawn():
+                self._begin(resident, command, read)
+            case Tell(message=message):
+                if not (state.seq or command.creates):
+                    raise _Refused(f"There is no agent {state.agent}.")
+                self._receive(resident, message, read)
+            case TimerSet():
+                if problem := timers.why_no_room(state, command):
+                    raise _Refused(problem)
+                term.record(resident, command, read=read)
+            case TimerCancelled(name=name) if timers.find(state, name):
+                term.record(resident, command, read=read)
             case StepOutcome(drainer=drainer, outcome=outcome) if not state.unreadable:
                 self._heard[drainer] = time.monotonic()
                 term.recover(resident)
@@ -102,6 +123,33 @@ class Commands:
                 if any(call.approval and call.approval.id == request for call in resident.state.unapproved):
                     term.record(resident, command, read=read)
         term.rouse(resident)
+
+    def _begin(self, resident: Resident, command: Fork | Spawn, read: Positions) -> None:
+        """The position goes with the last of its events, so after a crash between them it is read again."""
+        body, task = command.event, command.task
+        if not (state := resident.state).seq:
+            parent = command.parent if isinstance(command, Fork) else None
+            seq = (split(parent)[1] or 0) + 1 if parent else 1
+            first = Event(agent=state.agent, seq=seq, parent=parent, type=body.type, time=now_ms(), body=body)
+            self._term.append(resident, first, None if task else read)
+        if not task:
+            return
+        if [agent for agent, _ in resident.state.guardians[-1:]] != [task.sender]:
+            raise _Refused(f"{task.sender} could not make {state.agent}, because that ID is in use.")
+        if not has_seen(resident.state.seen, task.id):
+            self._term.record(resident, task, read=read)
+
+    def _receive(self, resident: Resident, message: MessageReceived, read: Positions) -> None:
+        self._term.update(resident)
+        if has_seen((state := resident.state).seen, message.id):
+            return
+        if state.waiting_size + size_of(message) > MAX_WAITING_BYTES:
+            raise _Refused(why_full(state.agent))
+        changes: dict[str, object] = {"heard": self._term.services.controls.rules.heard}
+        # An answer that is no longer awaited wakes nobody.
+        if message.answers and all(each[:2] != (message.answers, message.sender) for each in state.awaited):
+            changes["mode"] = "note"
+        self._term.record(resident, message.model_copy(update=changes), read=read)
 
     async def _stop_waiting_for_the_dead(self) -> None:
         term, agents = self._term, list(self._term.handed_over)

@@ -9,11 +9,12 @@ from perennial.authoring.model import Model
 from perennial.core.decide import Missing
 from perennial.core.definition import Definition
 from perennial.core.errors import PerennialError
+from perennial.core.events import Limit
 from perennial.core.ids import name_of, tenant_of
 from perennial.core.messages import Declared
 from perennial.core.state import State
 from perennial.core.worst_case import how_to_price
-from perennial.models.prices import Price
+from perennial.models.prices import Price, context_window
 
 
 class Deployed(NamedTuple):
@@ -67,6 +68,9 @@ class Definitions:
         definition = self._deploy(agent, None).definition
         return tuple(profile.name for profile in definition.profiles if not definition.rates(profile.name))
 
+    def _limits_of(self, agent_id: str, name: str) -> tuple[Limit, ...] | None:
+        return agent.limits if (agent := self._find(agent_id, name)) else None
+
     def _find(self, agent_id: str, name: str | None) -> Agent | None:
         return self.agents.get(f"{tenant_of(agent_id)}/{name}") or self.agents.get(name or "")
 
@@ -79,16 +83,19 @@ class Definitions:
         if override:
             first = models.get(override) or self._catalog.get(override) or Model(override)
             models = {first.name: first} | {model.name: model for model in own[1:]}
-        policies = {name: tool.policy for name, tool in agent.tools.items()}
         profiles = tuple(model.profile for model in models.values())
         rates = cache(lambda name: Price.of(models[name]).highest())
         definition = Definition(
             agent.recorded,
-            policies,
+            agent.policies,
             profiles,
             agent.model_attempts,
             bool(agent.computer),
             agent.limits,
             rates,
+            cache(lambda name: context_window(models[name])),
+            agent.schedules,
+            agent.team,
+            self._limits_of,
         )
         return Deployed(definition, agent, models)

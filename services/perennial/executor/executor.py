@@ -15,9 +15,12 @@ from perennial.executor.attempts import Attempts
 from perennial.executor.definitions import Definitions
 from perennial.executor.drainer import Drainer
 from perennial.executor.holds import Holds
+from perennial.executor.indexing import Indexing
 from perennial.executor.partition import Partition
 from perennial.executor.reservations import Reservations
 from perennial.executor.services import Services
+from perennial.executor.steps.builtins import Builtins
+from perennial.executor.steps.colleagues import Colleagues
 from perennial.executor.steps.computer import Computers
 from perennial.executor.steps.isolation import Isolation
 from perennial.executor.steps.model import Models
@@ -28,6 +31,8 @@ from perennial.executor.tracing import open_spans
 from perennial.history.live import Live
 from perennial.history.projection import check_redis, connect
 from perennial.history.reader import History
+from perennial.history.search import Search
+from perennial.interpreter import Interpreter
 from perennial.ledger.balances import Balances
 from perennial.log.control import Controls, key_of, publish, remove
 from perennial.log.kafka import Kafka
@@ -70,7 +75,12 @@ class Executor:
 
             history = History(kafka.topics, kafka.codec, redis, store, repairs=True)
             live, holds = Live(redis, history.namespace), Holds(models)
-            replies, isolation = Replies(kafka, settings.reply_topics), Isolation(files) if files else None
+            colleagues, search = (
+                Colleagues(kafka, history, store),
+                Search(store, kafka.topics.identity, history.events),
+            )
+            replies = Replies(kafka, settings.reply_topics, colleagues)
+            stack.push_async_callback((interpreter := Interpreter()).close)
             stack.push_async_callback((computers := Computers(kafka.topics.identity)).close)
             controls = await stack.enter_async_context(Controls.open(settings, kafka))
             reservations = Reservations(Balances(redis, history.namespace, kafka.topics.partitions))
@@ -82,8 +92,9 @@ class Executor:
                 live,
                 holds,
                 replies,
-                isolation,
+                Isolation(files) if files else None,
                 computers,
+                Builtins(store, search, interpreter, colleagues),
                 throttle,
                 await stack.enter_async_context(open_spans(kafka.topics.identity)),
                 settings.max_steps,
@@ -105,6 +116,7 @@ class Executor:
                 controls,
                 reservations,
                 throttle,
+                Indexing(search),
             )
             yield cls(services, live)
 
@@ -129,7 +141,7 @@ class Executor:
         await first_of(
             self._serve(on_ready),
             controls.follow(lambda: services.attempts.obey(controls.rules)),
-            *(part.run() for part in (*parts, services.attempts, self._live)),
+            *(part.run() for part in (*parts, services.attempts, services.indexing, self._live)),
             *([gauges.watch(services, self._terms)] if services.settings.metrics else []),
         )
         if self._failure:

@@ -14,14 +14,21 @@ from typing import Any
 from confluent_kafka import Message
 
 from perennial import crashpoints
+from perennial.core import timers
 from perennial.core.errors import Unavailable
-from perennial.core.events import Attachment, MessageReceived
+from perennial.core.events import Attachment, MessageReceived, TimerSet
 from perennial.core.ids import check_agent, tenant_of
-from perennial.core.mailbox import MAX_WAITING_BYTES, size_of
+from perennial.core.mailbox import MAX_WAITING_BYTES, size_of, why_full
 from perennial.core.messages import InboxMessage, Reply
 from perennial.core.seen import has_seen
 from perennial.core.text import clean
-from perennial.executor.bodies import INLINE_MESSAGE_BYTES, fits, store_attachment, store_text
+from perennial.executor.bodies import (
+    INLINE_MESSAGE_BYTES,
+    INLINE_RESULT_BYTES,
+    fits,
+    store_attachment,
+    store_text,
+)
 from perennial.executor.dead_letters import dead_letter
 from perennial.executor.metrics import INBOX_WAITS
 from perennial.executor.term import Term
@@ -55,6 +62,12 @@ class _Letter:
     origin: Origin
     agent: str = ""
     body: MessageReceived | None = None
+    deliver_at: int | None = None  # If that is in the future.
+
+    @property
+    def inline_bytes(self) -> int:
+        """A delayed message is part of its agent's state."""
+        return INLINE_RESULT_BYTES if self.deliver_at else INLINE_MESSAGE_BYTES
 
     @property
     def name(self) -> str:
@@ -88,19 +101,24 @@ class Intake:
                 await self._services.turnstile.after(len(letters))
 
     def _excess(self, letters: list[_Letter]) -> list[Job]:
-        """Refuse what would take an agent's waiting messages past their limit."""
+        """Refuse what would take an agent's waiting messages, or its timers, past their limit."""
         refusals: list[Job] = []
         sizes: dict[str, int] = {}
+        delayed: dict[str, list[TimerSet]] = {}
         for letter in letters:
-            if body := letter.body:
-                state = self._term.residents[letter.agent].state
+            if not (body := letter.body):
+                continue
+            state = self._term.residents[letter.agent].state
+            if letter.deliver_at:
+                wanted = [*delayed.get(letter.agent, ()), timers.delayed(body, letter.deliver_at)]
+                if not (reason := timers.why_no_room(state, *wanted)):
+                    delayed[letter.agent] = wanted
+            else:
                 size = sizes[letter.agent] = sizes.get(letter.agent, state.waiting_size) + size_of(body)
-                if size > MAX_WAITING_BYTES and not has_seen(state.seen, body.id):
-                    reason = (
-                        f"{letter.agent} has {MAX_WAITING_BYTES >> 20} MiB of messages waiting, the limit."
-                    )
-                    refusals.append(self._refuse(letter, reason, {"id": body.id, "reply_to": body.reply_to}))
-                    letter.body = None
+                reason = why_full(letter.agent) if size > MAX_WAITING_BYTES else None
+            if reason and not has_seen(state.seen, body.id):
+                refusals.append(self._refuse(letter, reason, {"id": body.id, "reply_to": body.reply_to}))
+                letter.body = None
         return refusals
 
     def _record(self, letters: list[_Letter]) -> None:
@@ -112,7 +130,8 @@ class Intake:
                 (resident := term.residents[letter.agent]).state.seen, letter.body.id
             ):
                 term.update(resident)  # Or a resume that came first would discard this message too.
-                term.record(resident, letter.body, read=unwritten)
+                body = timers.delayed(letter.body, letter.deliver_at) if letter.deliver_at else letter.body
+                term.record(resident, body, read=unwritten)
                 roused[letter.agent], unwritten = resident, {}
         if unwritten:
             term.writer.append(None, None, None, unwritten)
@@ -145,12 +164,10 @@ class Intake:
         try:
             fields = await patiently(lambda: read_fields(self._kafka.codec, raw))
             message = check_message(fields, from_json=not is_framed(raw or b""))
-            if message.deliver_at and message.deliver_at > now_ms():
-                raise Undecodable(
-                    "`deliver_at` is in the future, and this release cannot hold a message back."
-                )
         except Undecodable as error:
             return self._refuse(letter, str(error), fields)
+        if message.deliver_at and message.deliver_at > now_ms():
+            letter.deliver_at = message.deliver_at
         body = MessageReceived(
             id=message.id or letter.name,
             text=message.text,
@@ -164,7 +181,7 @@ class Intake:
             heard=self._services.controls.rules.heard,
             traceparent=traceparent_of(letter.record),
         )
-        if message.attachments or not fits(message.text, INLINE_MESSAGE_BYTES):
+        if message.attachments or not fits(message.text, letter.inline_bytes):
             return self._upload(letter, message, body)
         letter.body = body
         return None
@@ -197,7 +214,7 @@ class Intake:
     async def _upload(self, letter: _Letter, message: InboxMessage, body: MessageReceived) -> None:
         store, tenant = self._services.store, tenant_of(letter.agent)
         text, full = body.text, None
-        if not fits(text, INLINE_MESSAGE_BYTES):
+        if not fits(text, letter.inline_bytes):
             text, full = await store_text(store, tenant, text)
         attachments = [
             Attachment(media_type=each.media_type, name=each.name, url=each.url)

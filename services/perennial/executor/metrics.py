@@ -42,14 +42,14 @@ def count_step(intent: e.Intent, outcome: e.Outcome, seconds: float) -> None:
     elif type(intent) is e.ToolStarted:
         STEPS.of("tool", word).add()
         TOOL_CALLS.of(intent.name, word).add()
-        if type(outcome) is e.ToolFinished:
+        if type(outcome) is not e.StepInterrupted:
             TOOL_SECONDS.of(intent.name).observe(seconds)
     elif type(intent) is e.ComputerCalled:
         STEPS.of("computer", word).add()
         if word == "ok":
             COMPUTER_SECONDS.of(intent.action).observe(seconds)
     else:
-        STEPS.of("reply", word).add()
+        STEPS.of("reply" if type(intent) is e.ReplyStarted else "compaction", word).add()
 
 
 def word_for(outcome: e.Outcome) -> str:

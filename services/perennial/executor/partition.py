@@ -87,6 +87,7 @@ class Partition:
                 Commands(term).run(),
                 spread_rules(term),
                 term.keep_waking(),
+                term.alarms.run(),
                 self._keep_house(term),
                 self._acknowledge_balances(term),
             )

@@ -12,8 +12,8 @@ from perennial.authoring.model import Model
 from perennial.core import budgets
 from perennial.core import events as e
 from perennial.core.budgets import Reserve
-from perennial.core.decide import Wait
 from perennial.core.ids import tenant_of
+from perennial.core.moves import Wait
 from perennial.core.spend import held_by
 from perennial.core.state import State
 from perennial.executor.definitions import Deployed
@@ -87,7 +87,8 @@ class Permits:
             return self._refused(permit, verdict, state), None
         # The model first: thousands may queue for it, and would hold their worst cases meanwhile.
         if model and not permit.place:
-            tokens = state.prompt.likely + _LIKELY_OUTPUT
+            sizing = body.summarises if type(body) is e.ModelCalled else None
+            tokens = (sizing.read if sizing else state.prompt.likely) + _LIKELY_OUTPUT
             permit.place = self._throttle.join(model, tenant_of(agent), tokens, partial(self._wake, agent))
         if permit.place and not permit.place.granted:
             return Wait(), None
@@ -95,7 +96,7 @@ class Permits:
             permit.claim, permit.decided = self._claim(agent, reserve), (reserve, state, heard)
         if reserve and permit.claim:
             if not verdict:
-                return Wait(state.approval_deadline), None
+                return Wait(), None
             ask = permit.claim.ask
             ticket = {"scopes": ask.scopes, "ticket": ask.ticket, "generation": permit.claim.generation}
             body = body.model_copy(update={"reserved": reserve.worst.model_copy(update=ticket)})
@@ -145,4 +146,4 @@ class Permits:
         else:
             reason = f"What is left of the budget of {budgets.describe(limit)} is held by other agents' work."
             paused = e.BudgetPaused(reason=reason, limit=limit)
-        return Wait(state.approval_deadline) if state.over_budget == paused.reason else paused
+        return Wait() if state.over_budget == paused.reason else paused

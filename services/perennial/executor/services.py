@@ -6,6 +6,7 @@ from perennial.executor.attempts import Attempts
 from perennial.executor.definitions import Definitions
 from perennial.executor.drainer import Drainer
 from perennial.executor.holds import Holds
+from perennial.executor.indexing import Indexing
 from perennial.executor.reservations import Reservations
 from perennial.executor.steps.reply import Replies
 from perennial.executor.throttle import Throttle
@@ -35,4 +36,5 @@ class Services:
     controls: Controls
     reservations: Reservations
     throttle: Throttle
+    indexing: Indexing
     turnstile: Turnstile = field(default_factory=Turnstile)

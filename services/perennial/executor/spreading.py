@@ -4,9 +4,11 @@ Obeying does not depend on this: `decide` asks the rules before every step. It i
 sleep through a resume, a raised budget, or a kill that has to suspend their computers.
 """
 
+from contextlib import suppress
 from functools import partial
 
-from perennial.core.scopes import scopes_of
+from perennial.core.errors import Unavailable
+from perennial.core.scopes import scopes_above, scopes_of
 from perennial.core.state import State
 from perennial.executor.term import MAX_UNCOMMITTED, Term
 from perennial.log.cursor import CONTROL
@@ -27,6 +29,8 @@ async def spread_rules(term: Term) -> None:
         named = {scope.removeprefix("agent:") for scope in scopes if scope.startswith("agent:")}
         ours = {agent for agent in named if topics.partition_of(agent) == term.partition}
         await _tell(list(ours), term)
+        if named:
+            await _tell(await _children_of(named, term), term)
         if wide := {scope for scope in scopes if not scope.startswith("agent:")}:
             # These first, because they need no Redis.
             told = [agent for agent, each in term.residents.items() if _is_in(wide, each.state)]
@@ -35,7 +39,7 @@ async def spread_rules(term: Term) -> None:
             await term.projector.level()
             others = await patiently(partial(_others_in, wide, term) if is_switch else partial(_awake, term))
             await _tell(list({*others}.difference(told)), term)
-        if ours or wide:
+        if scopes:
             term.writer.append(None, None, None, {CONTROL: done})
 
 
@@ -49,6 +53,20 @@ async def _tell(agents: list[str], term: Term) -> None:
             term.update(term.residents[agent])
             term.rouse(term.residents[agent])
         await term.services.turnstile.after(len(batch))
+
+
+async def _children_of(guardians: set[str], term: Term) -> list[str]:
+    """Those that are not in memory have been in Redis since before they left it."""
+    projection = term.services.history.shelves[term.partition].projection
+    found = {
+        agent
+        for agent, each in term.residents.items()
+        if any(g in guardians for g, _ in each.state.guardians)
+    }
+    with suppress(Unavailable):
+        return list(found | await projection.children(guardians))
+    await _tell(list(found), term)
+    return list(await patiently(partial(projection.children, guardians)))
 
 
 async def _awake(term: Term) -> list[str]:
@@ -65,12 +83,14 @@ async def _others_in(scopes: set[str], term: Term) -> list[str]:
         each.id
         for each in await term.services.history.summaries(term.partition)
         if each.status != "idle" or (kills and each.computer and each.time > since)
-        if not scopes.isdisjoint(scopes_of(each.id, each.definition, each.ancestors))
+        if not scopes.isdisjoint(
+            scopes_of(each.id, each.definition, each.ancestors) + scopes_above(each.guardians)
+        )
     ]
 
 
 def _is_in(scopes: set[str], state: State) -> bool:
     concerned = state.awake or state.stop or state.parked
     return bool(concerned) and not scopes.isdisjoint(
-        scopes_of(state.agent, state.definition, state.ancestors)
+        scopes_of(state.agent, state.definition, state.ancestors) + scopes_above(state.guardians)
     )

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from perennial import crashpoints
 from perennial.core import retries
 from perennial.core.budgets import Reserve
-from perennial.core.decide import Missing, Wait, decide, overdue
+from perennial.core.decide import Missing, decide, overdue
+from perennial.core.definition import Definition
 from perennial.core.events import (
     Body,
     Event,
@@ -26,8 +27,11 @@ from perennial.core.events import (
     Usage,
 )
 from perennial.core.fold import fold, next_event
+from perennial.core.moves import Wait
 from perennial.core.spend import NOTHING, Spend, cost_of
 from perennial.core.state import State
+from perennial.executor import indexing
+from perennial.executor.alarms import Alarms
 from perennial.executor.attempts import Attempt
 from perennial.executor.definitions import Deployed
 from perennial.executor.metrics import COMMITS
@@ -71,10 +75,11 @@ class Term:
         self.permits = Permits(
             services.reservations, services.throttle, partition, self.writer.epoch, self.wake
         )
+        self.alarms = Alarms(services.history.shelves[partition].projection, self._ring)
         self.handed_over: set[str] = set()  # Agents with a step that some drainer is finishing.
         self._queued: dict[str, None] = {}  # Agents to look at, in order, as there is room.
         self._has_queued = asyncio.Event()
-        self._alarms: dict[str, asyncio.TimerHandle] = {}
+        self._pauses: dict[str, asyncio.TimerHandle] = {}
         self._ending = False
 
     @property
@@ -136,13 +141,20 @@ class Term:
                 break
             self.append(resident, next_event(state, move, now), deployed=code, permit=permit)  # type: ignore[arg-type]
         if move.until:
-            self._sleep(state, code, (move.until - now) / 1000)
+            self._pause(state, code, (move.until - now) / 1000)
+        if due := state.due:
+            self.alarms.watch(state.agent, due, now)
 
     def update(self, resident: Resident) -> None:
         """Record what has happened to the agent unseen, so that it stands before what comes next. Start nothing."""
         if resident.state.turn:
             self.recover(resident)
-        while news := overdue(resident.state, now_ms(), self.services.controls.rules):
+        rules = self.services.controls.rules
+        definition: Definition | Missing = Missing("Only timers depend on it.")
+        if resident.state.timers:
+            deployed = self.services.definitions.resolve(resident.state)
+            definition = deployed if isinstance(deployed, Missing) else deployed.definition
+        while news := overdue(resident.state, definition, now_ms(), rules):
             self.record(resident, news)
 
     def rouse(self, resident: Resident) -> None:
@@ -173,6 +185,15 @@ class Term:
                 self._has_queued.clear()
             await self.services.turnstile.after(len(agents))
 
+    async def _ring(self, agents: list[str]) -> None:
+        """Timers fire at once, however many agents are queued for room."""
+        await self.writer.catch_up(2 * MAX_UNCOMMITTED)
+        await self.residents.load(agents)
+        for agent in agents:
+            self.update(resident := self.residents[agent])
+            self.rouse(resident)
+        await self.services.turnstile.after(len(agents))
+
     async def ready_for_more(self) -> None:
         await self.writer.catch_up(MAX_UNCOMMITTED)
         while len(self._queued) > MAX_QUEUED:
@@ -200,8 +221,8 @@ class Term:
         self.writer.close()
         self.permits.close()
         self.services.holds.forget(self.wake)
-        for alarm in self._alarms.values():
-            alarm.cancel()
+        for pause in self._pauses.values():
+            pause.cancel()
         for resident in self.residents.values():
             for attempt in resident.attempts:
                 if not attempt.ended:
@@ -218,6 +239,8 @@ class Term:
             if spans:
                 spans.committed(event, state, resident.transcript)
             self.projector.add(state, record)
+            if state.seq % indexing.EVERY == 0:
+                self._index(state)
             resident.uncommitted -= 1
             resident.offset, resident.used = cursor.offset, now
             if attempt:
@@ -225,6 +248,13 @@ class Term:
             elif settles:  # No sooner: an outcome that is lost is charged at the worst case.
                 self.services.reservations.settle(*settles)
         self.projector.reach(cursor)
+
+    def _index(self, state: State) -> None:
+        if (
+            not isinstance(deployed := self.services.definitions.resolve(state), Missing)
+            and deployed.agent.memory
+        ):
+            self.services.indexing.note(state)
 
     def _ended(self, attempt: Attempt, result: Result) -> None:
         try:
@@ -276,20 +306,20 @@ class Term:
                 )
             self.handed_over.add(state.agent)
 
-    def _sleep(self, state: State, deployed: Deployed | None, seconds: float) -> None:
+    def _pause(self, state: State, deployed: Deployed | None, seconds: float) -> None:
         agent = state.agent
-        denials = retries.denials(state.turn.asking.misses) if state.turn and state.turn.asking else ()
+        denials = [miss for asking in state.askings for miss in retries.denials(asking.misses)]
         held = [
             deployed.models[miss.profile] for miss in denials if deployed and miss.profile in deployed.models
         ]
 
         def ring() -> None:
-            del self._alarms[agent]
+            del self._pauses[agent]
             for model in held:
                 self.services.holds.add(model, agent, self.wake)
             if not held:
                 self.wake(agent)
 
-        if earlier := self._alarms.get(agent):
+        if earlier := self._pauses.get(agent):
             earlier.cancel()
-        self._alarms[agent] = asyncio.get_running_loop().call_later(seconds, ring)
+        self._pauses[agent] = asyncio.get_running_loop().call_later(seconds, ring)

@@ -44,6 +44,8 @@ class Summary:
     ancestors: Sequence[str]
     approvals: int  # That it waits for.
     computer: str | None
+    guardians: Sequence[Sequence[str]]  # Whom it works for, each with its definition.
+    due: int | None  # When its next timer, wait or approval runs out.
 
     @classmethod
     def of(cls, state: State) -> "Summary":
@@ -62,6 +64,8 @@ class Summary:
             ancestors=list(state.ancestors),
             approvals=len(state.unapproved),
             computer=state.computer.id if state.computer else None,
+            guardians=[list(each) for each in state.guardians],
+            due=state.due,
         )
 
 

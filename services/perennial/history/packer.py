@@ -38,7 +38,7 @@ async def pack(history: History, partition: int) -> int:
             if forest and forest[-1].last + 1 != min(loose):
                 raise Stale(f"Partition {partition} was packed by another executor.")
             forest = builder.add(forest, min(loose), [loose[seq] for seq in sorted(loose)], dump_state(state))
-            entries[state.agent] = Entry(Summary.of(state), state.awake, forest).dump()
+            entries[state.agent] = Entry(Summary.of(state), state.needs_a_look, forest).dump()
         return entries
 
     entries = await asyncio.to_thread(build)

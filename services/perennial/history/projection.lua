@@ -1,6 +1,6 @@
 -- Every read and write of one partition's projection. Each checks the partition's offset in the same
 -- atomic step, and returns nothing if it is not what the caller expects.
-local meta, states, loose, directory, awake = unpack(KEYS)
+local meta, states, loose, directory, awake, due, children = unpack(KEYS)
 local offset = redis.call('HGET', meta, 'offset')
 
 -- The arguments after the operation's name, taken in order.
@@ -25,6 +25,12 @@ local function at_least()
   return offset and tonumber(offset) >= least
 end
 
+local function add_to_lists()
+  apply('SADD', awake)
+  apply('ZADD', due)
+  apply('ZADD', children)
+end
+
 local operations = {}
 
 function operations.append()
@@ -33,8 +39,10 @@ function operations.append()
   local loose_bytes = redis.call('HINCRBY', meta, 'loose_bytes', take())
   apply('HSET', states)
   apply('HSET', loose)
-  apply('SADD', awake)
+  add_to_lists()
   apply('SREM', awake)
+  apply('ZREM', due)
+  apply('ZREM', children)
   return loose_bytes
 end
 
@@ -42,6 +50,11 @@ function operations.agents()
   if not at_least() then return false end
   local agents = {unpack(ARGV, at + 1)}
   return {offset, redis.call('HMGET', states, unpack(agents)), redis.call('HMGET', directory, unpack(agents))}
+end
+
+function operations.due()
+  if not at_least() then return false end
+  return redis.call('ZRANGEBYSCORE', due, '-inf', take(), 'WITHSCORES', 'LIMIT', 0, take())
 end
 
 function operations.events()
@@ -84,7 +97,7 @@ end
 function operations.restore()
   if redis.call('HGET', meta, 'restoring') ~= take() then return false end
   apply('HSET', directory)
-  apply('SADD', awake)
+  add_to_lists()
   apply('HSET', meta)
   return 1
 end

@@ -5,10 +5,12 @@ loose      the events that are in no pack yet, by event ID, as they were in Kafk
 states     the folded state of each agent that has loose events
 directory  for each agent that is in a pack, a summary and where its blocks are
 awake      the agents that a new owner must look at
+due        the agents that have a timer or a deadline, by its time
+children   `guardian child`, for each child that is not idle and each agent that it works for
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import sha1
@@ -97,9 +99,12 @@ class Projection:
     def __init__(self, redis: Redis, namespace: str, partition: int) -> None:
         self._redis, self._partition = redis, partition
         self._keys = [
-            f"{namespace}:{partition}:{key}" for key in ("meta", "states", "loose", "directory", "awake")
+            f"{namespace}:{partition}:{key}"
+            for key in ("meta", "states", "loose", "directory", "awake", "due", "children")
         ]
-        self._meta, self._states, self._loose, self._directory, self._awake = self._keys
+        self._meta, self._states, self._loose, self._directory, self._awake, self._due, self._children = (
+            self._keys
+        )
 
     async def meta(self) -> Meta | None:
         with redis_errors():
@@ -108,6 +113,9 @@ class Projection:
     async def append(self, expected: int, cursor: Cursor, changes: Changes) -> int:
         """Move from offset `expected` to `cursor`. Returns how many bytes are now loose."""
         states = changes.states.values()
+        awake = {state.agent for state in states if state.needs_a_look}
+        due = {state.agent: at for state in states if (at := state.due)}
+        children = [(state.agent, state.guardians, state.status()[0]) for state in states if state.guardians]
         loose_bytes: int = await self._run(
             "append",
             expected,
@@ -116,8 +124,12 @@ class Projection:
             sum(map(len, changes.events.values())),
             *_counted([part for state in states for part in (state.agent, dump_state(state))]),
             *_counted(list(chain.from_iterable(changes.events.items()))),
-            *_counted([state.agent for state in states if state.awake]),
-            *_counted([state.agent for state in states if not state.awake]),
+            *_listed(list(awake), due, children),
+            *_counted([agent for agent in changes.states if agent not in awake]),
+            *_counted([agent for agent in changes.states if agent not in due]),
+            *_counted(
+                [f"{g} {agent}" for agent, above, status in children if status == "idle" for g, _ in above]
+            ),
         )
         return loose_bytes
 
@@ -150,6 +162,15 @@ class Projection:
         _, (agents,) = await self._read(at_least, ("SMEMBERS", self._awake))
         return [agent.decode() for agent in agents]
 
+    async def due(self, by: int, most: int) -> list[tuple[str, int]]:
+        found = await self._run("due", 0, by, most)
+        return [(agent.decode(), int(at)) for agent, at in zip(found[::2], found[1::2], strict=True)]
+
+    async def children(self, guardians: Iterable[str]) -> set[str]:
+        """Those that work for any of these agents, and are not idle."""
+        ranges = (("ZRANGEBYLEX", self._children, f"[{each} ", f"({each}!") for each in guardians)
+        return {pair.split()[1].decode() for pairs in (await self._read(0, *ranges))[1] for pair in pairs}
+
     async def everyone(self) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
         """All states and all directory entries. An agent's state is the newer of the two."""
         # States first: an agent leaves them only as it enters the directory.
@@ -177,10 +198,13 @@ class Projection:
         await self._run("begin_restore", token)
         for start in range(0, len(entries), _PORTION):
             portion = entries[start : start + _PORTION]
-            awake = [agent for agent, entry in portion if Entry.load(entry).awake]
-            await self._run(
-                "restore", token, *_counted(list(chain.from_iterable(portion))), *_counted(awake), 0
+            loaded = [Entry.load(entry) for _, entry in portion]
+            lists = _listed(
+                [each.id for each, awake, _ in loaded if awake],
+                {each.id: each.due for each, *_ in loaded if each.due},
+                [(each.id, each.guardians, each.status) for each, *_ in loaded],
             )
+            await self._run("restore", token, *_counted(list(chain.from_iterable(portion))), *lists, 0)
         cursor = snapshot.cursor
         meta = [
             "offset",
@@ -192,13 +216,13 @@ class Projection:
             "loose_bytes",
             0,
         ]
-        await self._run("restore", token, 0, 0, *_counted(meta))
+        await self._run("restore", token, 0, 0, 0, 0, *_counted(meta))
 
     async def invalidate(self) -> None:
         with redis_errors():
             await self._redis.unlink(self._meta)
 
-    async def _read(self, at_least: int, *commands: tuple[str, str]) -> tuple[Meta, list[Any]]:
+    async def _read(self, at_least: int, *commands: tuple[str, ...]) -> tuple[Meta, list[Any]]:
         """For replies too big to pass through Lua."""
         with redis_errors():
             transaction = self._redis.pipeline()
@@ -241,6 +265,20 @@ def _meta(fields: dict[Any, Any]) -> Meta | None:
     return Meta(
         Cursor(**orjson.loads(fields[b"cursor"])), fields[b"snapshot"].decode(), int(fields[b"loose_bytes"])
     )
+
+
+def _listed(
+    awake: list[str], due: dict[str, int], children: Iterable[tuple[str, Sequence[Sequence[str]], str]]
+) -> list[Any]:
+    """What is to be added to those three lists."""
+    pairs = (
+        f"{each[0]} {agent}"
+        for agent, guardians, status in children
+        if status != "idle"
+        for each in guardians
+    )
+    scored = [part for agent, at in due.items() for part in (at, agent)]
+    return [*_counted(awake), *_counted(scored), *_counted([part for pair in pairs for part in (0, pair)])]
 
 
 def _counted(values: list[Any]) -> list[Any]:

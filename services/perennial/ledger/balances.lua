@@ -53,7 +53,7 @@ local function settle(partition, ticket, amounts)
 end
 
 local function tallies_of(scope)
-  local root, found = string.match(scope, '^tree:(.*)'), {}
+  local root, found = string.match(scope, '^tree:(.*)') or string.match(scope, '^team:(.*)'), {}
   for partition = 0, partitions - 1 do
     for _, stored in ipairs(redis.call('HMGET', prefix .. 'accounts:' .. partition, scope, root and 'agent:' .. root or '')) do
       if stored then found[#found + 1] = stored end

@@ -1,6 +1,6 @@
 """One partition's part of the ledger. The same records always give the same book."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import orjson
 
@@ -10,19 +10,21 @@ from perennial.core.spend import Spend, Tally, cost_of
 from perennial.history.snapshots import Directory
 
 _RUNNING = "running"
+_OUTCOMES = set(get_args(e.Outcome))
 
 
 class Account(NamedTuple):
-    """Only an agent's own has the last two. A tree's holds what the descendants spent, and not its root."""
+    """Only an agent's own has more than a tally. A tree's or a team's leaves out what its root spent."""
 
     tally: Tally = Tally()
     definition: str | None = None
     ancestors: tuple[str, ...] = ()
+    guardians: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, stored: bytes) -> "Account":
-        (hour, *marks), definition, ancestors = orjson.loads(stored)
-        return cls(Tally(hour, *map(Spend._make, marks)), definition, tuple(ancestors))
+        (hour, *marks), definition, ancestors, guardians = orjson.loads(stored)
+        return cls(Tally(hour, *map(Spend._make, marks)), definition, tuple(ancestors), tuple(guardians))
 
 
 class Running(NamedTuple):
@@ -62,13 +64,14 @@ class Book:
         self.ended = None
         if type(body) is e.DefinitionChanged:
             self._changed[own] = self.account(own)._replace(definition=body.name)
-        elif type(body) is e.Forked:
-            self._changed[own] = Account(definition=body.definition, ancestors=body.ancestors)
+        elif type(body) is e.Forked or type(body) is e.Spawned:
+            guardians = tuple(each.agent for each in body.guardians)
+            self._changed[own] = Account(Tally(), body.definition, body.ancestors, guardians)
         else:
             self._follow_steps(event)
         if cost := cost_of(event):
-            _, definition, ancestors = self.account(own)
-            scopes = scopes_of(event.agent, definition, ancestors)
+            _, definition, ancestors, guardians = self.account(own)
+            scopes = scopes_of(event.agent, definition, ancestors) + [f"team:{each}" for each in guardians]
             scopes.remove(f"tree:{event.agent}")
             for scope in scopes:
                 account = self.account(scope)
@@ -93,7 +96,7 @@ class Book:
             self.running[event.agent] = Running(event.agent, body.type, "", event.time, body.reserved)
         elif kind is e.TurnEnded or kind is e.ComputerSuspended:
             self._close(event.agent)
-        elif kind in (e.ModelAnswered, e.ToolFinished, e.ModelFailed, e.StepInterrupted):
+        elif kind in _OUTCOMES:
             self._close(body.step)  # type: ignore[union-attr]
 
     def _close(self, id: str) -> None:

@@ -29,6 +29,11 @@ _OVERFLOW = re.compile(
     r"|exceeds the maximum number of tokens|reduce the length of the messages|exceeded model token limit",
     re.IGNORECASE,
 )
+_WINDOW = re.compile(
+    r"(?:maximum (?:context|model|prompt) length (?:is|of)|context (?:size|window|length) (?:\(|of|is)|n_ctx\W+"
+    r"|tokens allowed \(|token limit:|configured limit of) ?(\d[\d,]{3,11})|(\d[\d,]{3,11}) maximum",
+    re.IGNORECASE,
+)
 _WAIT_IN_BODY = re.compile(
     r'"retryDelay":\s*"([\d.]+)(s)"|(?:try again|retry) in ([\d.]+) ?(ms|s)', re.IGNORECASE
 )
@@ -59,6 +64,7 @@ class CallFailed(Exception):
             failure=self.failure,
             error=shorten(clean(" ".join((message or str(self)).split())), 1000),
             retry_after_ms=self.retry_after_ms,
+            window=_window_in(str(self)) if self.failure == "overflow" else None,
         )
 
 
@@ -105,6 +111,11 @@ def _classify(status: int, body: str) -> Failure:
     if status == 413 or _OVERFLOW.search(body):
         return "overflow"
     return "transient" if status >= 500 or status in (408, 409, 425, 498, 499) else "rejected"
+
+
+def _window_in(message: str) -> int | None:
+    found = _WINDOW.search(message[:65_536])
+    return tokens if found and (tokens := int((found[1] or found[2]).replace(",", ""))) >= 1000 else None
 
 
 def _message(error: Any) -> str:

@@ -1,4 +1,4 @@
-"""What tokens cost: a model's own `price`, or else the list that comes with genai-prices."""
+"""What tokens cost, and how many fit: as a model's own settings say, or else the list that comes with genai-prices."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from perennial.authoring.model import Model
-from perennial.core.definition import Rates
+from perennial.core.definition import DEFAULT_WINDOW, Rates
 from perennial.models.endpoint import Endpoint
 from perennial.models.failures import CallFailed
 
@@ -25,17 +25,7 @@ class Price:
     def of(cls, model: Model) -> "Price":
         if model.price is not None:
             return cls(dict(model.price))
-        from genai_prices.data_snapshot import get_snapshot
-
-        url = None
-        with suppress(CallFailed):
-            url = Endpoint(model).url
-        # An unknown host is often a gateway to the model's maker.
-        for provider_url in (url, None):
-            with suppress(LookupError):
-                _, listed = get_snapshot().find_provider_model(model.profile.model, None, None, provider_url)
-                return cls(listed=listed)
-        return cls()
+        return cls(listed=_listed(model))
 
     def usd(self, prompt: int, cached: int, output: int) -> float | None:
         if not (rates := self.given or self._listed_rates(prompt, datetime.now(UTC))):
@@ -61,6 +51,23 @@ class Price:
         if (cached := prices.cache_read_mtok) is not None:
             rates["cached"] = _rate(cached, prompt)
         return rates
+
+
+def context_window(model: Model) -> int:
+    return model.context_window or ((listed := _listed(model)) and listed.context_window) or DEFAULT_WINDOW
+
+
+def _listed(model: Model) -> "ModelInfo | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    url = None
+    with suppress(CallFailed):
+        url = Endpoint(model).url
+    # An unknown host is often a gateway to the model's maker.
+    for provider_url in (url, None):
+        with suppress(LookupError):
+            return get_snapshot().find_provider_model(model.profile.model, None, None, provider_url)[1]
+    return None
 
 
 def _rate(price: "Decimal | TieredPrices | None", prompt: int) -> float:

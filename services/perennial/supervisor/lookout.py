@@ -63,7 +63,7 @@ class Lookout:
             self._act(self._stuck, alarm)
 
     def _act(self, watchdog: Watchdog, alarm: Alarm) -> None:
-        _, definition, ancestors = self._book.account(f"agent:{alarm.agent}")
+        _, definition, ancestors, _ = self._book.account(f"agent:{alarm.agent}")
         scopes = scopes_of(alarm.agent, definition, ancestors)
         if any(scope in watchdog.spare for scope in scopes):
             return

@@ -6,7 +6,7 @@ import sys
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from perennial.telemetry.escapes import safe
+from perennial.core.text import safe
 
 if TYPE_CHECKING:
     from perennial.settings import Settings

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Any, Self
 from uuid import uuid4
@@ -13,17 +14,22 @@ from perennial.authoring.agent import Agent
 from perennial.core import events as e
 from perennial.core import ids
 from perennial.core.budgets import Reserve
-from perennial.core.decide import Missing, Wait, decide
+from perennial.core.decide import Missing, decide
 from perennial.core.errors import NoAnswer, PerennialError
 from perennial.core.fold import fold, fork_of, next_event
+from perennial.core.moves import Wait
+from perennial.core.recurrence import duration_ms
 from perennial.core.state import State
 from perennial.core.text import clean
 from perennial.executor.definitions import Definitions
+from perennial.executor.steps.builtins import Builtins
 from perennial.executor.steps.computer import Computers
-from perennial.executor.steps.model import Models, call_model
+from perennial.executor.steps.model import Models, call_model, clear
 from perennial.executor.steps.tool import call_tool
 from perennial.executor.steps.work import Result, Work
 from perennial.executor.transcript import Transcript
+from perennial.history.search import Search
+from perennial.interpreter import Interpreter
 from perennial.store import Store
 
 # A fixed clock makes prompts the same on every run.
@@ -32,7 +38,7 @@ MAX_EVENTS_PER_ASK = 10_000
 
 
 class Harness:
-    """Real tools run, and a computer is a real one from sandboxd. Back-offs take no time.
+    """Real tools run, and a computer is a real one from sandboxd. Back-offs and sleeps take no time.
 
     Each name in `crashes` loses one result of that tool, as if the executor had died just as it returned.
     """
@@ -51,6 +57,24 @@ class Harness:
     def results(self) -> list[e.ToolFinished]:
         """Every tool result so far, each with its `status` and `text`."""
         return [event.body for event in self.events if isinstance(event.body, e.ToolFinished)]
+
+    @property
+    def memory(self) -> dict[str, str]:
+        return dict(self._state.memory)
+
+    @property
+    def now(self) -> datetime:
+        """Its own clock, which tools get as `Context.time`. It starts at 2026-01-01T00:00:00Z."""
+        return datetime.fromtimestamp(self._now / 1000, UTC)
+
+    async def wait(self, duration: str | float) -> None:
+        """Let time pass, such as `90d`. Each timer fires in its turn, and the agent does what follows."""
+        try:
+            until = self._now + duration_ms(duration)
+        except ValueError as error:
+            raise PerennialError(str(error)) from None
+        await self._run(until)
+        self._now = until
 
     def send(self, text: str, *, mode: e.Mode = "steer", source: str | None = None) -> None:
         """Put a message in the inbox. Call it from a tool to have one arrive in the middle of a turn."""
@@ -79,7 +103,7 @@ class Harness:
         return await self._answer(len(self.events))
 
     async def _answer(self, start: int) -> str:
-        await self._run(start + MAX_EVENTS_PER_ASK)
+        await self._run()
         endings = [event.body for event in self.events[start:] if isinstance(event.body, e.TurnEnded)]
         if not endings:
             raise NoAnswer("{} did not answer. It is {}. {}".format(self.id, *self._state.status()).strip())
@@ -100,9 +124,12 @@ class Harness:
         )
         return fork
 
-    async def _run(self, limit: int) -> None:
+    async def _run(self, until: int | None = None) -> None:
+        """With no `until`, the clock moves only while a turn sleeps or backs off."""
         running: set[asyncio.Task[Result]] = set()
         waited = self._state.status()[0] != "held"  # A turn that was held before this ask gets one more try.
+        builtins = Builtins(self._store, Search(self._store, "harness", self._read), Interpreter(), None)
+        limit = len(self.events) + MAX_EVENTS_PER_ASK
         try:
             while len(self.events) < limit:
                 deployed = self._definitions.resolve(self._state)
@@ -110,25 +137,20 @@ class Harness:
                 # Alone, it has all its budgets to itself.
                 own = tuple(each.model_copy(update={"scope": "agent"}) for each in deployed.definition.limits)
                 move = decide(self._state, replace(deployed.definition, limits=own), self._now)
-                assert not isinstance(move, Reserve)
+                move = move.body if isinstance(move, Reserve) else move
                 if not isinstance(move, Wait):
                     self._record(move)
-                    if isinstance(move, e.ModelCalled | e.ToolStarted | e.ComputerCalled):
-                        running.add(
-                            asyncio.create_task(
-                                self._perform(move, Work(self._state, deployed, self._transcript))
-                            )
-                        )
+                    if isinstance(move, e.Intent):
+                        work = Work(self._state, deployed, self._transcript)
+                        running.add(asyncio.create_task(self._perform(move, work, builtins)))
                 elif running:
                     done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                    for result in sorted(
-                        (task.result() for task in done), key=lambda result: ids.split(result[0].step)
-                    ):
+                    results = (task.result() for task in done)
+                    for result in sorted(results, key=lambda result: ids.split(result[0].step)):
                         self._record(*result)
-                elif self._state.status()[0] in ("paused", "waiting"):
-                    return
-                elif move.until and (self._state.status()[0] != "held" or not waited):
-                    self._now, waited = move.until, True
+                elif then := self._next_moment(move, until, waited):
+                    self._now, waited = then, True
+                    limit = len(self.events) + MAX_EVENTS_PER_ASK if until else limit
                 else:
                     return
             raise NoAnswer(
@@ -138,13 +160,27 @@ class Harness:
             for task in running:
                 task.cancel()
             await self._computers.close()
+            await builtins.interpreter.close()
 
-    async def _perform(self, intent: e.ModelCalled | e.ToolStarted | e.ComputerCalled, work: Work) -> Result:
+    def _next_moment(self, move: Wait, until: int | None, waited: bool) -> int | None:
+        state, (status, _) = self._state, self._state.status()
+        then = min(filter(None, (move.until, state.due)), default=None)
+        if until:
+            return then if then and then <= until else None
+        if state.turn and any(call.waiting and call.waiting.on == "time" for call in state.turn.calls):
+            return then
+        is_backing_off = status not in ("paused", "waiting") and (status != "held" or not waited)
+        return move.until if is_backing_off else None
+
+    async def _perform(self, intent: e.Intent, work: Work, builtins: Builtins) -> Result:
         if isinstance(intent, e.ModelCalled):
             return await call_model(work, intent, self._model, self._store, lambda text: None)
+        if isinstance(intent, e.CompactionStarted):
+            return await clear(work, intent)
         if isinstance(intent, e.ComputerCalled):
             return await self._computers.perform(work, intent)
-        result = await call_tool(work, intent, self._store, self._read, None, self._computers)
+        assert isinstance(intent, e.ToolStarted)
+        result = await call_tool(work, intent, self._store, self._read, None, self._computers, builtins)
         if self._crashes[intent.name] > 0:
             self._crashes[intent.name] -= 1
             return e.StepInterrupted(

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import orjson
 
 from perennial.core.events import ToolCall
+from perennial.core.prompt.shrinking import SUMMARISE
 
-_HEADER = re.compile(r"\[(message|note) [^\]\n]*\]\n?")
+_HEADER = re.compile(r"\[(message|note|answer) [^\]\n]*\]\n?")
 
 
 @dataclass
@@ -44,6 +45,11 @@ class Prompt:
         """The names of the tools on offer."""
         return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
 
+    @property
+    def wants_summary(self) -> bool:
+        """Whether this is a compaction, and `text` the history to summarise."""
+        return self.messages[0].text.startswith(SUMMARISE)
+
     @cached_property
     def messages(self) -> list[Message]:
         return _chat(self.body) if "messages" in self.body else _responses(self.body)
@@ -70,7 +76,9 @@ def _chat(body: dict[str, Any]) -> list[Message]:
         if message.role == "tool":
             results[written["tool_call_id"]] = message
         if message.role == "user" and message.text.startswith("[images returned by tool calls"):
-            for call, image in zip(re.findall(r"c\d{8}", message.text), message.images, strict=False):
+            for call, image in zip(
+                re.findall(r"\bc[0-9a-f]{8}\b", message.text), message.images, strict=False
+            ):
                 results[call].images.append(image)
         else:
             messages.append(message)

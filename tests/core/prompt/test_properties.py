@@ -5,10 +5,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perennial.core.events import ModelCalled, Profile
+from perennial.core.events import Compacted, ModelCalled, Profile
 from perennial.core.prompt import Conversation, render
 from perennial.testing.validity import validate
-from tests.core.trajectories import DEFINITION, IMAGES, trajectories
+from tests.core.trajectories import DEFINITION, IMAGES, World, trajectories
 
 PROFILES = [
     *DEFINITION.profiles,
@@ -41,16 +41,31 @@ def test_a_request_does_not_depend_on_the_requests_before_it(events, profile):
 
 @settings(max_examples=60)
 @given(trajectories(), st.sampled_from(PROFILES))
-def test_each_call_extends_the_last_until_instructions_or_tools_change(events, profile):
+def test_each_call_extends_the_last_until_a_compaction_or_a_new_definition(events, profile):
     conversation, last = Conversation(), None
     for event in events:
         conversation.add(event)
-        if isinstance(event.body, ModelCalled):
+        if isinstance(event.body, Compacted):
+            last = None
+        elif isinstance(event.body, ModelCalled) and not event.body.summarises:
             request = conversation.request(profile, IMAGES)
             if last:
                 assert _history(request)[: len(_history(last))] == _history(last)
                 assert request.startswith(last.removesuffix(b"]}")) or _offer(request) != _offer(last)
             last = request
+
+
+@settings(max_examples=60)
+@given(trajectories(), st.sampled_from(PROFILES))
+def test_a_prompt_is_rebuilt_from_only_the_events_that_the_state_names(events, profile):
+    for length, event in enumerate(events, 1):
+        if isinstance(event.body, ModelCalled) and not event.body.summarises:
+            state = World(events=events[:length]).state
+            conversation = Conversation(state.memory)
+            for first, last in state.is_made_of:
+                for each in events[first - 1 : last]:
+                    conversation.add(each)
+            assert conversation.request(profile, IMAGES) == render(events[:length], profile, IMAGES)
 
 
 def _history(request):

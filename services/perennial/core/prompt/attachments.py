@@ -22,12 +22,12 @@ _SIGNATURE = re.compile(
 )
 
 
-def attach(text: str, attachments: tuple[Attachment, ...]) -> Content:
+def attach(text: str, attachments: tuple[Attachment, ...], seq: int) -> Content:
     if not attachments:
-        return Content(escape(text))
+        return Content(escape(text), (), seq)
     lines = [text] if text else []
     lines += map(_describe, attachments)
-    return Content(escape("\n".join(lines)), tuple(filter(_is_image, attachments)))
+    return Content(escape("\n".join(lines)), tuple(filter(_is_image, attachments)), seq)
 
 
 def image_url(image: Attachment, stored: Mapping[str, bytes]) -> bytes | None:

@@ -7,11 +7,13 @@ from typing import Any
 from perennial.core.events import (
     Blob,
     Body,
+    Compacted,
     ComputerAttached,
     ComputerRolledBack,
     DefinitionChanged,
     Event,
     Forked,
+    MemoryWritten,
     MessageReceived,
     MessagesAdmitted,
     MessagesDiscarded,
@@ -19,6 +21,7 @@ from perennial.core.events import (
     ModelCalled,
     ModelFailed,
     Profile,
+    Sizing,
     ToolFinished,
     ToolStarted,
     TurnEnded,
@@ -26,29 +29,41 @@ from perennial.core.events import (
 from perennial.core.mailbox import Mailbox, size_of
 from perennial.core.prompt.computer import computer_note
 from perennial.core.prompt.draft import Draft
+from perennial.core.prompt.encoding import escape
 from perennial.core.prompt.entries import Answer, Author, Content, Entry
+from perennial.core.prompt.memory import memory_text
 from perennial.core.prompt.messages import CARRY_ON, cancellation, message_content
 from perennial.core.prompt.refused_images import without_doubtful_images
-from perennial.core.prompt.rounds import Round, result_content
+from perennial.core.prompt.rounds import FORKED, Round, result_content
+from perennial.core.prompt.shrinking import Reading, Shrinking, shrunk, summary_content
+from perennial.core.prompt.shrinking import size_of as size_of_entry
+from perennial.core.prompt_size import FRAME, bytes_of, of_definition
 
 _DRAFTS = 3  # A model and its fallbacks.
+_HEAD = 8 * FRAME  # For `read_event`, and the line before a summary.
 _OVERHEAD = 300  # Roughly the bytes of Python objects around one text.
 
 
 class Conversation:
-    """Give it each event of a lineage, in order. `size` is roughly the bytes that it holds."""
+    """Give it each event of a lineage, in order. `size` is roughly the bytes that it holds.
 
-    def __init__(self) -> None:
+    Or, for the prompts from some state on, give it that state's `memory` and only the events that it `is_made_of`.
+    """
+
+    def __init__(self, memory: Iterable[tuple[str, str]] = ()) -> None:
+        self._memory = dict(memory)
+        self._summary = ""  # If there is one, it is also the first entry.
         self.size = 10 * _OVERHEAD
         self._mailbox = Mailbox()
         self._waiting_size = 0
         self._definition: DefinitionChanged | None = None
         self._long_bodies = False
         self._entries: list[Entry] = []
+        self._dates: list[int] = []  # For each entry, the `seq` of the event that it dates from.
         self._round: Round | None = None
-        self._notes: list[Entry] = []
-        self._calls = 0
-        self._accepted = 0  # How many entries a model has answered.
+        self._notes: list[tuple[int, Entry]] = []
+        self._call: tuple[int, str] = 0, ""  # The `seq` and the step of the last model call.
+        self._accepted = 0  # A model has answered the entries from before this `seq`.
         self._refused = False
         self._author: Author | None = None
         self._images: dict[str, Blob] = {}
@@ -71,6 +86,44 @@ class Conversation:
             tail = (CARRY_ON,)
         return self._draft(profile).request(self._entries, tail, images)
 
+    def shrinking(self, upto: int, sizing: Sizing) -> Shrinking:
+        """For the compaction whose intent is the event `upto`. It may have been followed further since."""
+        entries = [each for each in zip(self._dates, self._entries, strict=True) if 0 < each[0] < upto]
+        head = _HEAD + bytes_of(memory_text(self._memory))
+        head += of_definition(self._definition) if self._definition else 0
+        return Shrinking(entries, self._summary, head, upto, sizing)
+
+    def oldest_needed(self, keep_from: int) -> int:
+        """The first event that the entries from `keep_from` on are made of. A message came before it was admitted."""
+        kept = (entry for at, entry in zip(self._dates, self._entries, strict=True) if at >= keep_from)
+        messages = (entry.seq for entry in kept if isinstance(entry, Content) and entry.seq)
+        return min(keep_from, self._mailbox.oldest or keep_from, *messages)
+
+    def _compacted(self, event: Event, compacted: Compacted) -> None:
+        placed = [
+            (
+                at,
+                shrunk(entry, at < compacted.cleared_before, compacted.clip)
+                if at < compacted.upto
+                else entry,
+            )
+            for at, entry in zip(self._dates, self._entries, strict=True)
+            if at >= compacted.keep_from
+        ]
+        if compacted.summary is not None:
+            self._summary = compacted.summary
+            # The summary is something to answer. A reader that began late cannot know whether there was.
+            placed[: int(bool(placed) and placed[0][1] is CARRY_ON)] = [(0, summary_content(compacted))]
+        self._dates, self._entries = [at for at, _ in placed], [entry for _, entry in placed]
+        shown = [*self._entries, *([self._round.entry()] if self._round else [])]
+        self._images = {blob.sha256: blob for entry in shown for blob in _blobs_in(entry)}
+        self.size = self._waiting_size + sum(_OVERHEAD + size_of_entry(entry) for entry in shown)
+        self._drafts, self._long_bodies = [], True
+
+    def _remembered(self, event: Event, written: MemoryWritten) -> None:
+        self._memory[written.file.name] = written.file.text
+        self._renew_heads()
+
     def _defined(self, event: Event, definition: DefinitionChanged) -> None:
         self._definition = _shared(definition)
         self._renew_heads()
@@ -83,22 +136,24 @@ class Conversation:
         self._close_round()
         for seq, message in self._mailbox.follow(event):
             self._count_waiting(-size_of(message))
-            self._entries.append(self._keep(message_content(seq, message), message.full))
+            self._append(event.seq, self._keep(message_content(seq, message), message.full))
 
     def _discarded(self, event: Event, _: MessagesDiscarded) -> None:
         self._count_waiting(-sum(size_of(message) for _, message in self._mailbox.follow(event)))
 
     def _called(self, event: Event, intent: ModelCalled) -> None:
-        self._settle()
+        if intent.summarises:
+            return
+        self._settle(event.seq)
+        self._call = event.seq, intent.step
         author = intent.profile.name, intent.profile.model, intent.profile.api
         if author != self._author:
             self._author = author
 
     def _answered(self, event: Event, answer: ModelAnswered) -> None:
-        self._settle()
-        self._accepted, self._refused = len(self._entries), False
-        self._round = Round(answer, self._author, self._calls)
-        self._calls += len(answer.calls)
+        self._close_round()
+        self._accepted, self._refused = self._call[0], False
+        self._round = Round(answer, self._author, event.seq)
         self.size += _OVERHEAD + len(answer.text) + 2 * len(answer.echo or "")
         for call in answer.calls:
             self.size += _OVERHEAD + len(call.arguments) + 2 * len(call.echo or "")
@@ -116,19 +171,22 @@ class Conversation:
                 self._close_round()
 
     def _failed(self, event: Event, failed: ModelFailed) -> None:
-        self._refused |= failed.failure == "rejected"
+        self._refused |= failed.failure == "rejected" and failed.step == self._call[1]
 
     def _ended(self, event: Event, ending: TurnEnded) -> None:
         self._close_round()
         if ending.status == "cancelled":
-            self._entries.append(self._keep(cancellation(ending.text), None))
+            self._append(event.seq, self._keep(cancellation(ending.text), None))
         if self._refused:
             self._entries = [
-                without_doubtful_images(e, at < self._accepted) for at, e in enumerate(self._entries)
+                without_doubtful_images(entry, at < self._accepted)
+                for at, entry in zip(self._dates, self._entries, strict=True)
             ]
             self._drafts, self._refused = [], False
 
-    def _forked(self, event: Event, _: Forked) -> None:
+    def _forked(self, event: Event, forked: Forked) -> None:
+        if self._round and forked.call in self._round.outstanding:
+            self._round.finish(forked.call, FORKED)
         self._close_round()
         self._mailbox.follow(event)
         self._count_waiting(-self._waiting_size)
@@ -136,19 +194,27 @@ class Conversation:
 
     def _computer_changed(self, event: Event, body: Body) -> None:
         if note := computer_note(body):
-            # Nothing may come between a call and its result.
-            (self._notes if self._round else self._entries).append(self._keep(note, None))
+            if self._round:  # Nothing may come between a call and its result.
+                self._notes.append((event.seq, self._keep(note, None)))
+            else:
+                self._append(event.seq, self._keep(note, None))
+
+    def _append(self, at: int, entry: Entry) -> None:
+        self._dates.append(at)
+        self._entries.append(entry)
 
     def _close_round(self) -> None:
         if self._round:
-            self._entries += self._round.entry(), *self._notes
+            self._append(self._call[0], self._round.entry())
+            for note in self._notes:
+                self._append(*note)
             self._round, self._notes = None, []
 
-    def _settle(self) -> None:
+    def _settle(self, seq: int) -> None:
         """What a model was sent stays in the prompt, so that the provider's cache of it hits."""
         self._close_round()
         if self._nothing_to_answer():
-            self._entries.append(CARRY_ON)
+            self._append(seq, CARRY_ON)
 
     def _nothing_to_answer(self) -> bool:
         return not self._entries or (isinstance(last := self._entries[-1], Answer) and not last.calls)
@@ -170,14 +236,14 @@ class Conversation:
 
     def _renew_heads(self) -> None:
         for draft in self._drafts:
-            draft.begin_with(self._definition, self._long_bodies)
+            draft.begin_with(self._definition, self._long_bodies, memory_text(self._memory))
 
     def _draft(self, profile: Profile) -> Draft:
         for draft in self._drafts:
             if draft.profile is profile or draft.profile == profile:
                 return draft
         draft = Draft(profile)
-        draft.begin_with(self._definition, self._long_bodies)
+        draft.begin_with(self._definition, self._long_bodies, memory_text(self._memory))
         self._drafts = [draft, *self._drafts[: _DRAFTS - 1]]
         return draft
 
@@ -195,6 +261,8 @@ _RULES: dict[type, Callable[[Conversation, Event, Any], None]] = {
     ToolFinished: Conversation._finished,
     TurnEnded: Conversation._ended,
     Forked: Conversation._forked,
+    Compacted: Conversation._compacted,
+    MemoryWritten: Conversation._remembered,
     ComputerAttached: Conversation._computer_changed,
     ComputerRolledBack: Conversation._computer_changed,
 }
@@ -206,6 +274,17 @@ def render(events: Iterable[Event], profile: Profile, images: Mapping[str, bytes
     for event in events:
         conversation.add(event)
     return conversation.request(profile, images)
+
+
+def summary_request(profile: Profile, reading: Reading) -> bytes:
+    draft = Draft(profile)
+    draft.begin_with(DefinitionChanged(name="", digest="", instructions=reading.instructions), False)
+    return draft.request([Content(escape(reading.text))], (), {})
+
+
+def _blobs_in(entry: Entry) -> list[Blob]:
+    contents = [entry] if isinstance(entry, Content) else [call.result for call in entry.calls]
+    return [image.blob for content in contents for image in content.images if image.blob]
 
 
 @lru_cache(maxsize=256)

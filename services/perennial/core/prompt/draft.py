@@ -19,8 +19,8 @@ class Draft:
         self._images: list[tuple[int, Attachment]] = []  # Each with the piece that it goes before.
         self._encoded = 0
 
-    def begin_with(self, definition: DefinitionChanged | None, long_bodies: bool) -> None:
-        self._pieces[0] = _head(self.profile, definition, long_bodies)
+    def begin_with(self, definition: DefinitionChanged | None, long_bodies: bool, memory: str = "") -> None:
+        self._pieces[0] = (_head if memory else _shared_head)(self.profile, definition, long_bodies, memory)
 
     def request(self, settled: Sequence[Entry], tail: Sequence[Entry], stored: Mapping[str, bytes]) -> bytes:
         """`settled` only ever grows. `tail` may differ next time, so its encoding is not kept."""
@@ -58,11 +58,14 @@ class Draft:
         return pieces + self._pieces[done:]
 
 
-@lru_cache(maxsize=256)
-def _head(profile: Profile, definition: DefinitionChanged | None, long_bodies: bool) -> bytes:
-    """All agents of a definition share these bytes."""
+def _head(profile: Profile, definition: DefinitionChanged | None, long_bodies: bool, memory: str) -> bytes:
     instructions = definition.instructions if definition and definition.instructions.strip() else ""
+    instructions = "\n\n".join(filter(None, (instructions, memory)))
     tools = definition.tools if definition else ()
     if long_bodies and all(tool.name != READ_EVENT_SCHEMA.name for tool in tools):
         tools += (READ_EVENT_SCHEMA,)
     return (chat.head if profile.api == "chat" else responses.head)(profile, instructions, tools)
+
+
+# All agents of a definition that have no memory share these bytes.
+_shared_head = lru_cache(maxsize=256)(_head)

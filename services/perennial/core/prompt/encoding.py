@@ -20,6 +20,11 @@ def escape(text: str) -> bytes:
         return orjson.dumps(clean(text))[1:-1]
 
 
+def unescape(inside: bytes) -> str:
+    text: str = orjson.loads(b'"%s"' % inside)
+    return text
+
+
 def encode(value: object) -> bytes:
     """By the standard library, whose spelling of numbers does not change between releases."""
     return json.dumps(value, separators=(",", ":")).encode()

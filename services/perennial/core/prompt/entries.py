@@ -9,10 +9,11 @@ Author = tuple[str, str, str]
 
 
 class Content(NamedTuple):
-    """A message to the model, or a tool's result. The text is never blank."""
+    """A message to the model, or a tool's result. The text is never blank. `seq` is the event that has it."""
 
     text: bytes
     images: tuple[Attachment, ...] = ()
+    seq: int = 0
 
 
 class Call(NamedTuple):

@@ -7,12 +7,12 @@ from perennial.core.events import Blob, ToolSchema
 
 READ_EVENT_SCHEMA = ToolSchema(
     name=READ_EVENT,
-    description="Read more of a message or tool result of which you were shown only the head and tail.",
+    description="Read in full an event of your history, such as a result that was shortened or cleared.",
     parameters=json.dumps(
         {
             "type": "object",
             "properties": {
-                "seq": {"type": "integer", "description": "The seq given after the shortened text."},
+                "seq": {"type": "integer", "description": "The event's number."},
                 "offset": {"type": "integer", "description": "The byte to start at. The default is 0."},
             },
             "required": ["seq"],

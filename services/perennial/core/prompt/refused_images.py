@@ -19,4 +19,4 @@ def without_doubtful_images(entry: Entry, accepted: bool) -> Entry:
 
 def _strip(content: Content, accepted: bool) -> Content:
     kept = tuple(image for image in content.images if accepted and image.blob)
-    return content if kept == content.images else Content(content.text + _LEFT_OUT, kept)
+    return content if kept == content.images else Content(content.text + _LEFT_OUT, kept, content.seq)

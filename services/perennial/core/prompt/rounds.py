@@ -11,6 +11,7 @@ from perennial.core.prompt.long_bodies import read_on
 
 _NEVER_RAN = Content(b"[not run: this call never started]")
 _NO_OUTCOME = Content(b"[interrupted: this call started and has no result, so it may have happened]")
+FORKED = Content(b"[you are now one of the forks: a message with your own task follows]")
 _STATUS: dict[ToolStatus, str] = {
     "error": "[error]",
     "timed_out": "[timed out]",
@@ -26,12 +27,12 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 class Round:
     """An answer whose calls are still getting their results."""
 
-    __slots__ = ("_answer", "_author", "_edits", "_first", "_results", "outstanding")
+    __slots__ = ("_answer", "_author", "_edits", "_results", "_seq", "outstanding")
 
-    def __init__(self, answer: ModelAnswered, author: Author | None, earlier_calls: int) -> None:
+    def __init__(self, answer: ModelAnswered, author: Author | None, seq: int) -> None:
         self._answer = answer
         self._author = author
-        self._first = earlier_calls + 1
+        self._seq = seq
         self._results = [_NEVER_RAN] * len(answer.calls)
         self._edits: Mapping[int, str] = _NO_EDITS
         self.outstanding = set(range(len(answer.calls)))
@@ -53,8 +54,7 @@ class Round:
         answer = self._answer
         calls = [
             Call(
-                # Nine letters and digits: the only form that Mistral takes, and all others take it too.
-                b"c%08d" % (self._first + position),
+                call_id(self._seq, position),
                 (_NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed").encode(),
                 b"{}" if parse_object(call.arguments) is None else escape(call.arguments),
                 self._results[position],
@@ -67,13 +67,18 @@ class Round:
         return Answer(text if text or calls else b"[no answer]", tuple(calls), self._author, answer.echo)
 
 
+def call_id(seq: int, position: int) -> bytes:
+    """Nine letters and digits: the only form that Mistral takes, and all others take it too."""
+    return b"c%06x%02x" % (seq & 0xFFFFFF, position)
+
+
 def result_content(seq: int, result: ToolFinished) -> Content:
     text = "" if _blank(result.text) else result.text
     if result.status != "ok":
         text = f"{_STATUS[result.status]}\n{text}" if text else _STATUS[result.status]
     if result.full:
         text += "\n" + read_on(seq, result.full)
-    return attach(text if text or result.attachments else "[no output]", result.attachments)
+    return attach(text if text or result.attachments else "[no output]", result.attachments, seq)
 
 
 def _blank(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Sending a turn's answer, or its failure, to the topics that its messages named in `reply_to`."""
+"""Sending a turn's answer, or its failure, to the topics named in `reply_to`, and to the agents that asked."""
 
 import asyncio
 import logging
@@ -12,9 +12,10 @@ from perennial.core.events import ReplyFinished, ReplyStarted
 from perennial.core.messages import Reply
 from perennial.core.suspects import PARK_AT_CRASHES
 from perennial.core.text import shorten
+from perennial.executor.steps.colleagues import Colleagues
 from perennial.executor.steps.work import Result, Work
 from perennial.log.kafka import Kafka
-from perennial.tasks import patiently
+from perennial.tasks import patiently, together
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,8 @@ _LISTED = 200  # Of each kind, so that the outcome of a turn that took in a floo
 class Replies:
     """`allowed` are topic names or patterns, such as `replies.*`."""
 
-    def __init__(self, kafka: Kafka, allowed: Sequence[str]) -> None:
-        topics = kafka.topics
+    def __init__(self, kafka: Kafka, allowed: Sequence[str], colleagues: Colleagues) -> None:
+        topics, self._colleagues = kafka.topics, colleagues
         self._kafka, self._allowed = kafka, (topics.replies, *allowed)
         self._ours = {topics.inbox, topics.trajectory, topics.commands, topics.control, topics.dead_letter}
 
@@ -33,8 +34,10 @@ class Replies:
         if intent.attempt > PARK_AT_CRASHES:
             reason = f"No reply was sent, after {PARK_AT_CRASHES} attempts that were interrupted."
             return ReplyFinished(step=intent.step, attempt=intent.attempt, refused=(reason,)), None
-        await work.transcript.reach(work.state.seq)
-        askers, sends = work.transcript.askers, []
+        askers, sends = await work.transcript.askers(work.state), []
+        if askers.ending and (end := ending_in(askers.ending.body)):
+            agents = (message for message in askers.answered if message.wants_answer)
+            await together(self._colleagues.answer(work.state, message, end) for message in agents)
         for message in askers.answered:
             if message.reply_to and (ending := askers.ending) and (end := ending_in(ending.body)):
                 reply = Reply(

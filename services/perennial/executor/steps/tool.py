@@ -1,5 +1,7 @@
 """The tool call."""
 
+from datetime import UTC, datetime
+
 from perennial import crashpoints
 from perennial.authoring.tool import Context
 from perennial.core.definition import READ_EVENT
@@ -7,8 +9,9 @@ from perennial.core.events import StepInterrupted, ToolFinished, ToolStarted
 from perennial.core.ids import tenant_of
 from perennial.core.text import clean
 from perennial.executor.bodies import INLINE_RESULT_BYTES, fits, store_attachment, store_text
+from perennial.executor.steps.builtins import Builtins
 from perennial.executor.steps.computer import FENCED, Computers
-from perennial.executor.steps.invoke import invoke
+from perennial.executor.steps.invoke import Returned, invoke
 from perennial.executor.steps.isolation import Died, Isolation
 from perennial.executor.steps.read_event import read_event
 from perennial.executor.steps.work import Result, Work
@@ -26,14 +29,24 @@ async def call_tool(
     read: ReadEvents,
     isolation: Isolation | None,
     computers: Computers,
+    builtins: Builtins,
 ) -> Result:
     state, step, attempt = work.state, intent.step, intent.attempt
     assert work.deployed and state.turn
-    agent, context = work.deployed.agent, Context(state.agent, step, attempt, state.hops)
+    agent, context = (
+        work.deployed.agent,
+        Context(state.agent, step, attempt, state.hops, datetime.fromtimestamp(state.time / 1000, UTC)),
+    )
     arguments = next(call.arguments for call in state.turn.calls if call.position == intent.call)
 
     if intent.name == READ_EVENT:
-        status, text, images = await read_event(state, arguments, store, read)
+        status, text, images = await read_event(state, work.deployed.definition, arguments, store, read)
+    elif builtin := agent.policies[intent.name].builtin:
+        if not isinstance(
+            ending := await builtins.perform(work, intent, builtin.read(arguments), context), Returned
+        ):
+            return ending, None
+        status, text, images = ending
     elif intent.on_computer:
         try:
             computer = await computers.of(work)

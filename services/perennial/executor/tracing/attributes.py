@@ -35,6 +35,8 @@ def of_step(intent: e.Intent, work: Work) -> Described:
         attributes["gen_ai.operation.name"] = "execute_tool"
         attributes |= {"gen_ai.tool.name": intent.name, "gen_ai.tool.type": "function"}
         return Described(f"execute_tool {intent.name}", SpanKind.INTERNAL, attributes)
+    if type(intent) is e.CompactionStarted:
+        return Described("compact", SpanKind.INTERNAL, attributes)
     name = f"{intent.action} computer" if type(intent) is e.ComputerCalled else "reply"
     return Described(name, SpanKind.CLIENT, attributes)
 

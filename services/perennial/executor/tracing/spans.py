@@ -87,7 +87,7 @@ class Spans:
 
 
 async def _turn_at(state: State, transcript: Transcript) -> Opening | None:
-    await transcript.reach(state.seq)
+    await transcript.reach(state)
     return transcript.turns.latest if transcript.turns else None
 
 

@@ -13,14 +13,6 @@ from perennial.supervisor.table import OneOrMore, Table, Word
 log = logging.getLogger("perennial.notices")
 
 
-class Undelivered(Exception):
-    """Its text holds no URL and no secret. If it is `final`, the receiver will never take this notice."""
-
-    def __init__(self, why: str, final: bool = False, retry_after: float = 0) -> None:
-        super().__init__(why)
-        self.final, self.retry_after = final, retry_after
-
-
 class ChannelTable(Table):
     kinds: Annotated[list[Annotated[Kind, Word]], OneOrMore] = Field(list(get_args(Kind)))
     per_minute: int = Field(20, ge=1, le=60_000)

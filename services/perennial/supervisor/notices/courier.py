@@ -20,12 +20,13 @@ from perennial.log.codec import Undecodable
 from perennial.log.kafka import Kafka
 from perennial.log.tail import Feed, Tail
 from perennial.settings import Settings
-from perennial.supervisor.notices.channel import Channel, Undelivered
+from perennial.supervisor.notices.channel import Channel
 from perennial.supervisor.notices.inbox import Inbox
 from perennial.supervisor.notices.wording import FRESH_MS, STALE_MS, agents_behind, digest
 from perennial.supervisor.recent import Recent
 from perennial.tasks import in_thread, now_ms, patiently
 from perennial.telemetry.ledger import count_delivery
+from perennial.webhooks import Undelivered
 
 log = logging.getLogger(__name__)
 

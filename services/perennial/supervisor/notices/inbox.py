@@ -9,7 +9,8 @@ from perennial.core.ids import check_agent
 from perennial.core.messages import InboxMessage, Notice
 from perennial.log.kafka import Kafka
 from perennial.log.sender import Refused
-from perennial.supervisor.notices.channel import ChannelTable, Undelivered
+from perennial.supervisor.notices.channel import ChannelTable
+from perennial.webhooks import Undelivered
 
 _MAX_EVENTS = 100  # So that a digest fits in a message's `data`.
 

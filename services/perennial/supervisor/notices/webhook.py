@@ -1,29 +1,17 @@
-"""Notices as HTTP requests, signed as standardwebhooks.com describes. A URL is a secret too."""
+"""Notices as HTTP requests."""
 
-import hmac
 import os
-import time
-from base64 import b64decode, b64encode
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
-
-import aiohttp
-import orjson
-from yarl import URL
+from typing import Annotated, Any, Literal
 
 from perennial.core.errors import PerennialError
 from perennial.core.messages import Notice
 from perennial.log.kafka import Kafka
-from perennial.supervisor.notices.channel import ChannelTable, Undelivered
-from perennial.supervisor.notices.payloads import as_json, as_slack
+from perennial.supervisor.notices.channel import ChannelTable
 from perennial.supervisor.table import Word
+from perennial.webhooks import Receiver, slack_payload, standard_payload
 
-TIMEOUT_SECONDS = 15
 _MAX_SECRET_BYTES = 8192
-# These are about the notice itself. Whoever runs the receiver may yet cure any other.
-_FINAL = 400, 410, 413, 422
-_SLACK_HOSTS = "hooks.slack.com", "hooks.slack-gov.com"
 
 
 class WebhookTable(ChannelTable):
@@ -63,50 +51,16 @@ class Webhook:
         self, url: str, title: str, secret: str | None = None, table: WebhookTable | None = None
     ) -> None:
         self.wants = table or WebhookTable()
-        self._url = _parse(url.strip(), title)
-        self._key = None if secret is None else _key(secret, title)
-        self.kind: str = self.wants.format or ("slack" if self._url.host in _SLACK_HOSTS else "json")
+        self._receiver = Receiver(url, title, secret, self.wants.format)
+        self.kind = self._receiver.format
 
     async def deliver(self, notice: Notice, kafka: Kafka) -> None:
-        body, now = (
-            orjson.dumps((as_slack if self.kind == "slack" else as_json)(notice)),
-            str(int(time.time())),
-        )
-        headers = {"content-type": "application/json", "webhook-id": notice.id, "webhook-timestamp": now}
-        if self._key:
-            headers["webhook-signature"] = signature(self._key, notice.id, now, body)
-        try:
-            async with (
-                aiohttp.ClientSession(
-                    timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS), trust_env=True
-                ) as session,
-                session.post(self._url, data=body, headers=headers, allow_redirects=False) as response,
-            ):
-                status, wait = response.status, response.headers.get("retry-after", "")
-        except (aiohttp.ClientError, OSError, ValueError) as error:  # Its message could hold the URL.
-            raise Undelivered(f"It did not answer ({type(error).__name__}).") from None
-        if not 200 <= status < 300:
-            raise Undelivered(
-                f"It answered {status}.", status in _FINAL, float(wait) if wait.isdecimal() else 0
-            )
+        await self._receiver.post(notice.id, (as_slack if self.kind == "slack" else as_json)(notice))
 
 
-def signature(key: bytes, id: str, timestamp: str, body: bytes) -> str:
-    return "v1," + b64encode(hmac.digest(key, f"{id}.{timestamp}.".encode() + body, "sha256")).decode()
+def as_json(notice: Notice) -> dict[str, Any]:
+    return standard_payload(f"notice.{notice.kind}", notice.time, notice.model_dump())
 
 
-def _parse(text: str, title: str) -> URL:
-    with suppress(ValueError):
-        if (url := URL(text)).scheme in ("http", "https") and url.host and len(text.split()) == 1:
-            return url
-    raise PerennialError(f"The URL of {title} must be one that starts with https:// or http://.")
-
-
-def _key(secret: str, title: str) -> bytes:
-    with suppress(ValueError):
-        if len(key := b64decode(secret.removeprefix("whsec_"), validate=True)) >= 24:
-            return key
-    raise PerennialError(
-        f"The secret of {title} must be whsec_ and at least 24 bytes in base64. "
-        'Make one with `echo "whsec_$(openssl rand -base64 32)"`.'
-    )
+def as_slack(notice: Notice) -> dict[str, Any]:
+    return slack_payload(notice.kind.replace("_", " "), notice.text)

@@ -7,9 +7,9 @@ import psutil
 import pytest
 import zstandard
 
+from perennial import interpreter as module
 from perennial.core.events import ToolSchema
-from perennial.executor import interpreter as module
-from perennial.executor.interpreter import GUIDE, Finished, Interpreter, Request, Result, Suspended
+from perennial.interpreter import GUIDE, Finished, Interpreter, Request, Result, Suspended
 from tests.waiting import until
 
 NOW = 1_800_000_000_000
@@ -145,7 +145,7 @@ async def test_a_snapshot_resumes_twice_and_in_another_process(interpreter, tmp_
         )
     program = """
 import sys, uvloop
-from perennial.executor.interpreter import Interpreter, Result
+from perennial.interpreter import Interpreter, Result
 interpreter = Interpreter()
 assert "pydantic_monty" not in sys.modules
 print(uvloop.run(interpreter.resume(sys.stdin.buffer.read(), [Result(True, "c")], [], 0)).text)

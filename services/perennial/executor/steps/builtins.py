@@ -1,0 +1,85 @@
+"""The steps of those built-in tools that need the outside world."""
+
+import json
+from dataclasses import dataclass
+
+from perennial.authoring.tool import Context
+from perennial.core import events as e
+from perennial.core.builtins.builtin import Builtin
+from perennial.core.builtins.clock import when
+from perennial.core.builtins.memory import SearchHistory
+from perennial.core.builtins.person import AskPerson, Notify
+from perennial.core.builtins.script import RunScript
+from perennial.core.builtins.team import DEFAULT_WAIT_MS, ForkSelf, SendMessage, SpawnChild
+from perennial.core.text import instant
+from perennial.executor.steps.colleagues import Colleagues
+from perennial.executor.steps.invoke import Returned, invoke
+from perennial.executor.steps.script import run_leg
+from perennial.executor.steps.work import Work
+from perennial.history.search import Search
+from perennial.interpreter import Interpreter
+from perennial.store import Store
+from perennial.tasks import patiently
+
+Ending = Returned | e.CallWaiting | e.ScriptSuspended
+
+
+@dataclass(frozen=True)
+class Builtins:
+    """With no `colleagues`, there are no other agents."""
+
+    store: Store
+    search: Search
+    interpreter: Interpreter
+    colleagues: Colleagues | None
+
+    async def perform(self, work: Work, intent: e.ToolStarted, asked: Builtin, context: Context) -> Ending:
+        match asked:
+            case RunScript():
+                return await run_leg(work, intent, asked, self.interpreter, self.store)
+            case SearchHistory():
+                return await self._search(work, asked)
+            case Notify() | AskPerson():
+                return await _tell_a_person(work, intent, asked, context)
+        assert work.deployed and isinstance(asked, SendMessage | SpawnChild | ForkSelf)
+        if not (colleagues := self.colleagues):
+            return Returned(
+                "error", "There are no other agents in a Harness. Test a team with `perennial dev`."
+            )
+        if isinstance(asked, SendMessage):
+            return await colleagues.tell(work.state, intent, asked, work.deployed.definition.team.message)
+        if isinstance(asked, SpawnChild):
+            made = await colleagues.spawn(work.state, intent, asked)
+        else:
+            made = await colleagues.fork(work.state, intent, asked)
+        return _waiting(intent, "answers", work.state.time + DEFAULT_WAIT_MS) if asked.wait else made
+
+    async def _search(self, work: Work, asked: SearchHistory) -> Returned:
+        # Only what came before the answer that asked.
+        assert work.state.turn
+        past = work.state._replace(seq=work.state.turn.round - 1)
+        hits = await patiently(lambda: self.search.find(past, asked.words, *asked.span()))
+        lines = (f"[event {hit.seq}, {hit.type}, {instant(hit.time)}] {hit.snippet}" for hit in hits)
+        return Returned("ok", "\n".join(lines) or "Nothing was found.")
+
+
+async def _tell_a_person(
+    work: Work, intent: e.ToolStarted, asked: Notify | AskPerson, context: Context
+) -> Ending:
+    channel = work.deployed and work.deployed.agent.channel
+    assert channel
+    given = {"text": asked.text, "asks": isinstance(asked, AskPerson)}
+    arguments = json.dumps({name: given[name] for name in channel.parameters})
+    if (returned := await invoke(channel, arguments, context, intent.reconciling)).status != "ok":
+        return returned
+    if isinstance(asked, Notify):
+        return Returned("ok", returned.text or "Sent.")
+    try:
+        until = when(asked.until, work.state.time)
+    except ValueError:  # It has passed since it was checked.
+        until = work.state.time
+    return _waiting(intent, "person", until)
+
+
+def _waiting(intent: e.ToolStarted, on: e.Awaiting, until: int) -> e.CallWaiting:
+    return e.CallWaiting(step=intent.step, attempt=intent.attempt, call=intent.call, on=on, until=until)

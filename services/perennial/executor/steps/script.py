@@ -1,0 +1,52 @@
+"""One leg of a script: from its start, or from where it stopped, to its next tool calls or its end."""
+
+from functools import partial
+
+from perennial.core import events as e
+from perennial.core.builtins.script import RunScript
+from perennial.core.ids import tenant_of
+from perennial.executor.steps.invoke import Returned
+from perennial.executor.steps.work import Work
+from perennial.interpreter import MAX_SNAPSHOT_BYTES, Finished, Interpreter, Result
+from perennial.store import Lost, Store, body_path
+from perennial.tasks import patiently
+
+
+async def run_leg(
+    work: Work, intent: e.ToolStarted, asked: RunScript, interpreter: Interpreter, store: Store
+) -> Returned | e.ScriptSuspended:
+    assert work.deployed
+    tenant, now = tenant_of(work.state.agent), work.state.time
+    tools = [each for each in work.deployed.definition.recorded.tools if each.name != RunScript.tool]
+
+    async def fetch(blob: e.Blob) -> bytes:
+        return await patiently(partial(store.get, body_path(tenant, blob)))
+
+    async def whole(result: e.ToolFinished) -> Result:
+        if result.full and result.full.size > MAX_SNAPSHOT_BYTES:
+            return Result(False, f"The call ran, and its result is over {MAX_SNAPSHOT_BYTES:,} bytes.")
+        text = (await fetch(result.full)).decode() if result.full else result.text
+        return Result(result.status in ("ok", "skipped"), text)
+
+    await work.transcript.reach(work.state)
+    if stopped := work.transcript.legs.latest.get(intent.call):
+        _, suspended, results = stopped
+        try:
+            snapshot, given = (
+                await fetch(suspended.snapshot),
+                [await whole(results[at]) for at in sorted(results)],
+            )
+        except Lost as error:
+            return Returned("error", f"The script cannot go on. Its calls so far stand. {error}")
+        leg = await interpreter.resume(snapshot, given, tools, now)
+    else:
+        leg = await interpreter.start(asked.code, tools, now)
+    if isinstance(leg, Finished):
+        return Returned("ok" if leg.ok else "error", leg.text)
+    return e.ScriptSuspended(
+        step=intent.step,
+        attempt=intent.attempt,
+        call=intent.call,
+        snapshot=await patiently(partial(store.put_body, tenant, leg.snapshot)),
+        calls=tuple(e.ToolCall(name=name, arguments=arguments) for name, arguments in leg.requests),
+    )
