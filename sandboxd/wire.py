@@ -174,6 +174,10 @@ class CodeMount(Given):
         return self._at_most_one("branch", "commit", "pull_request")
 
 
+class Erasure(Given):
+    ids: tuple[Name, ...]
+
+
 class NewSandbox(Given):
     """A field that is left out is as in the template or the checkpoint. An `id` that exists is returned as it is."""
 

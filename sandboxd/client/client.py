@@ -69,6 +69,11 @@ class Client:
     async def sandboxes(self) -> list[wire.Sandbox]:
         return TypeAdapter(list[wire.Sandbox]).validate_json(await self._transport.call("GET", "/sandboxes"))
 
+    async def erase(self, ids: Sequence[str]) -> None:
+        """Delete these sandboxes, and at once all that only they have stored. After a failure, call it again."""
+        wanted = wire.Erasure.checked(ids=ids)
+        await self._transport.call("POST", "/erasures", repeatable=True, json=wanted.model_dump(mode="json"))
+
     async def templates(self) -> list[wire.BuiltTemplate]:
         return TypeAdapter(list[wire.BuiltTemplate]).validate_json(
             await self._transport.call("GET", "/templates")
