@@ -1,11 +1,14 @@
 """The Python in the docs runs, and their links lead somewhere."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
-from perennial import Agent, NoAnswer
+from perennial import Agent, NoAnswer, webhook
 from perennial.log.cursor import Cursor, stamp
 from perennial.testing import Harness, ScriptedModel, call
 from sandboxd.settings import Settings
@@ -47,6 +50,45 @@ async def test_the_examples_of_supervision_run():
     with pytest.raises(NoAnswer, match="approval of refund"):
         await clerk.ask("Refund pay_7.")
     assert await clerk.approve() == "Done."
+
+
+@pytest.mark.parametrize("page", ["time", "memory", "code-mode"])
+async def test_the_test_on_a_page_passes(page):
+    [test] = [value for name, value in run_examples(f"docs/{page}.md").items() if name.startswith("test_")]
+    await test()
+
+
+async def test_the_lead_gets_its_researchers_answer(deployment):
+    def script(prompt):
+        if "spawn" not in prompt.tools:
+            return "In 1887."
+        return prompt.text if "1887" in prompt.text else call("spawn", definition="researcher", task="When?")
+
+    examples = run_examples("docs/teams.md")
+    await deployment.executor(examples["lead"], examples["researcher"], model=ScriptedModel(script))
+    assert await deployment.client.ask("ada", "Find out.", definition="lead") == "In 1887."
+
+
+async def test_the_examples_of_channels_run(capsys):
+    examples, posts = run_examples("docs/teams.md"), []
+    answers = call("notify", text="Declines have tripled."), "Told."
+    await Harness(examples["watcher"], ScriptedModel(*answers), id="ada").ask("Look.")
+    assert capsys.readouterr().out == "ada says: Declines have tripled.\n"
+
+    async def receive(request):
+        posts.append((request.headers, await request.read()))
+        return web.Response()
+
+    secret = "whsec_" + "abcd" * 8
+    async with RawTestServer(receive) as receiver:
+        watcher = Agent("watcher", model="m", channel=webhook(str(receiver.make_url("/")), secret=secret))
+        await Harness(watcher, ScriptedModel(*answers), id="ada").ask("Look.")
+    [(headers, body)] = posts
+    assert examples["is_genuine"](secret, headers, body)
+    assert not examples["is_genuine"](secret, headers, body.replace(b"tripled", b"halved"))
+    shown = json.loads(re.findall(r"```json\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)[0])
+    shown["timestamp"], shown["data"]["step"] = "2026-01-01T00:00:00.000+00:00", headers["webhook-id"]
+    assert json.loads(body) == shown
 
 
 async def test_the_fencing_rule_for_outside_readers_is_our_own(deployment):
