@@ -7,9 +7,8 @@ import psutil
 import pytest
 import zstandard
 
-from perennial import interpreter as module
 from perennial.core.events import ToolSchema
-from perennial.interpreter import GUIDE, Finished, Interpreter, Request, Result, Suspended
+from perennial.interpreter import GUIDE, Finished, Interpreter, Request, Result, Suspended, leg, pool
 from tests.waiting import until
 
 NOW = 1_800_000_000_000
@@ -221,7 +220,7 @@ async def test_files_are_out_of_reach(run, tmp_path):
 
 
 async def test_processor_time_adds_up_over_legs_and_cannot_be_caught(run, monkeypatch):
-    monkeypatch.setattr(module, "MAX_SECONDS", 0.3)
+    monkeypatch.setattr(leg, "MAX_SECONDS", 0.3)
     code = (
         "while True:\n  try:\n    for _ in range(200_000): pass\n  except BaseException: pass\n  await echo()"
     )
@@ -248,7 +247,7 @@ async def test_a_huge_last_value_is_cut(run, step):
 
 
 async def test_a_crashed_or_hung_worker_ends_only_its_script(run, monkeypatch):
-    monkeypatch.setattr(module, "HUNG_SECONDS", 2)
+    monkeypatch.setattr(pool, "HUNG_SECONDS", 2)
     for harm, expected in (psutil.Process.kill, "crashed"), (psutil.Process.suspend, "took too long"):
         script = asyncio.create_task(run(f"print('so far')\nawait echo()\n{SPIN}"))
         harm(await spinning_worker())
@@ -259,8 +258,8 @@ async def test_a_crashed_or_hung_worker_ends_only_its_script(run, monkeypatch):
 
 
 async def test_the_pool_is_bounded_and_cancelling_frees_a_worker(run, monkeypatch):
-    monkeypatch.setattr(module, "MAX_WORKERS", 1)
-    monkeypatch.setattr(module, "MAX_SECONDS", 100)
+    monkeypatch.setattr(pool, "MAX_WORKERS", 1)
+    monkeypatch.setattr(leg, "MAX_SECONDS", 100)
     spinning = asyncio.create_task(run(SPIN))
     worker = await spinning_worker()
     waiting = asyncio.create_task(run("1"))

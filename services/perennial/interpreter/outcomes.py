@@ -1,0 +1,27 @@
+"""What goes into a leg, and what comes out."""
+
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    name: str
+    arguments: str  # A JSON object.
+
+
+class Result(NamedTuple):
+    ok: bool
+    text: str
+
+
+class Suspended(NamedTuple):
+    """The requests may run at once. The snapshot can be resumed more than once, and in any process."""
+
+    snapshot: bytes
+    requests: tuple[Request, ...]
+
+
+class Finished(NamedTuple):
+    """`text` is what the script printed, then its last expression's value or what went wrong."""
+
+    ok: bool
+    text: str
