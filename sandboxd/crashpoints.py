@@ -1,4 +1,4 @@
-"""Named phases of a checkpoint, at which a test can have sandboxd killed: `SANDBOXD_CRASH_AT=frozen`."""
+"""Named phases of a checkpoint or an erasure, at which a test can have sandboxd killed: `SANDBOXD_CRASH_AT=frozen`."""
 
 import os
 import signal

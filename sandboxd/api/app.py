@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandboxd import metrics
-from sandboxd.api import commands, files, sandboxes, templates
+from sandboxd.api import commands, erasures, files, sandboxes, templates
 from sandboxd.errors import SandboxError, TooLarge, Unauthorized, Unavailable, explain
 from sandboxd.host.host import Host
 from sandboxd.host.tunnels import Tunnels
@@ -43,7 +43,7 @@ def make_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((SandboxError, RequestValidationError, OSError), _answer),
     )
-    for module in templates, sandboxes, commands, files:
+    for module in templates, sandboxes, erasures, commands, files:
         app.include_router(module.router, prefix="/v1")
 
     @app.get("/metrics", response_class=Response)

@@ -57,9 +57,10 @@ async def list_checkpoints(
     host: TheHost, sandbox: TheSandbox, last: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> list[wire.Checkpoint]:
     records, id = host.services.records, (await sandbox.current()).id
-    return await asyncio.to_thread(
-        lambda: [records.manifest(each).summary() for each in records.checkpoint_ids(id)[-last:]]
+    manifests = await asyncio.to_thread(
+        lambda: list(map(records.manifest, records.checkpoint_ids(id)[-last:]))
     )
+    return [each.summary() for each in manifests if not each.erased]
 
 
 @router.post("/{id}/suspend")

@@ -274,14 +274,17 @@ def ls(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def rm(ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+def rm(
+    ids: Annotated[list[str], Argument(metavar="ID...")],
+    erase: Annotated[bool, Option("--erase", help="Destroy what they stored now, not hours later.")] = False,
+) -> None:
     """Delete sandboxes, with their checkpoints."""
 
-    async def job(client: "Client") -> None:
+    async def delete(client: "Client") -> None:
         for id in ids:
             await client.sandbox(id).delete()
 
-    _with_client(job)
+    _with_client(lambda client: client.erase(ids) if erase else delete(client))
 
 
 def _tell(news: str | None) -> None:

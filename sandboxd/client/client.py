@@ -14,6 +14,8 @@ from sandboxd.client.sandbox import Sandbox
 from sandboxd.client.transport import Transport, discover
 from sandboxd.errors import SandboxError, Unavailable
 
+_ERASED_AT_ONCE = 10_000  # So many of the longest IDs fit in a request.
+
 
 class Client:
     """Use it with `async with`. With no URL it finds sandboxd as the CLI does.
@@ -71,8 +73,10 @@ class Client:
 
     async def erase(self, ids: Sequence[str]) -> None:
         """Delete these sandboxes, and at once all that only they have stored. After a failure, call it again."""
-        wanted = wire.Erasure.checked(ids=ids)
-        await self._transport.call("POST", "/erasures", repeatable=True, json=wanted.model_dump(mode="json"))
+        ids = wire.Erasure.checked(ids=ids).ids
+        for at in range(0, len(ids), _ERASED_AT_ONCE):
+            batch = {"ids": ids[at : at + _ERASED_AT_ONCE]}
+            await self._transport.call("POST", "/erasures", repeatable=True, json=batch)
 
     async def templates(self) -> list[wire.BuiltTemplate]:
         return TypeAdapter(list[wire.BuiltTemplate]).validate_json(

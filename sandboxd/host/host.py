@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from sandboxd import metrics, wire
 from sandboxd.errors import NotFound, SandboxError
+from sandboxd.host import holds
 from sandboxd.host.rebase import rebased
 from sandboxd.host.sandbox import Sandbox
 from sandboxd.host.services import Services
@@ -18,6 +19,7 @@ from sandboxd.host.templates import Templates
 from sandboxd.network.gateways import check_names
 from sandboxd.storage import garbage
 from sandboxd.storage.records import Manifest, Record, now
+from sandboxd.storage.sweep import LAST_SWEEP, Sweep
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Host:
         self._known: WeakValueDictionary[str, Sandbox] = WeakValueDictionary()
         self._stopping = asyncio.Event()
         self._background: set[asyncio.Task[bool]] = set()
+        self._last_sweep: str | None = None
         self.is_ready = False
         metrics.RUNNING.set_function(lambda: len(services.running))
         metrics.DISK_FREE.set_function(lambda: metrics.free_disk(services.settings.home))
@@ -88,9 +91,18 @@ class Host:
             raise NotFound(f"The checkpoint {id} has passed its retention, or its sandbox was deleted.")
         return manifest
 
+    async def sweep(self, erased: Iterable[str]) -> None:
+        """Destroy these deleted sandboxes' checkpoints, and all that nothing else uses."""
+        sweep = Sweep(self.services.records, self.services.cache.chunks)
+        await asyncio.to_thread(sweep.condemn, erased)
+        await holds.outlast(self.services.records.store, self._stopping)
+        await asyncio.to_thread(sweep.finish)
+        await self._follow_sweeps()
+
     async def adopt(self) -> None:
         """Take up the containers that an earlier run left, or remove them."""
         services = self.services
+        await asyncio.to_thread(holds.release_all, services)
         records = await asyncio.to_thread(services.records.sandboxes)
         ours = {
             each.container: each
@@ -120,6 +132,7 @@ class Host:
             self._every(0.25, "idle", lambda: _each(Sandbox.tend, self.services.running.values())),
             self._every(0.1, "pools", lambda: self.services.starter.top_up(self.templates.pooled.values())),
             self._every(5, "cache", self._trim_cache),
+            self._every(5, "erasures", self._follow_sweeps),
             self._every(3600, "garbage", self.collect_garbage),
         )
         for task in self._background:
@@ -148,6 +161,15 @@ class Host:
     async def _trim_cache(self) -> None:
         limit, in_use = self.services.settings.cache_bytes, self.services.starter.in_use
         metrics.CACHE.set(await asyncio.to_thread(self.services.cache.trim, limit, in_use))
+
+    async def _follow_sweeps(self) -> None:
+        """Drop from the cache what any host has erased."""
+        services = self.services
+        last = await asyncio.to_thread(services.records.pointer, LAST_SWEEP)
+        if last != self._last_sweep and await asyncio.to_thread(
+            services.cache.drop_deleted, services.starter.in_use
+        ):
+            self._last_sweep = last
 
     async def _every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
         pause = seconds

@@ -118,7 +118,11 @@ class Instance:
             await asyncio.sleep(0.02)
 
     async def checkpoint(
-        self, manifest: Manifest, stay_frozen: bool = False, with_memory: bool = True
+        self,
+        manifest: Manifest,
+        condemned: frozenset[str],
+        stay_frozen: bool = False,
+        with_memory: bool = True,
     ) -> Manifest:
         """No call to init may be under way. Returns once the chunks are stored."""
         loop = asyncio.get_running_loop()
@@ -134,7 +138,9 @@ class Instance:
         self.network.thawed.clear()
         try:
             manifest = manifest.model_copy(update={"links": self.network.links()})
-            manifest = await asyncio.to_thread(self.container.checkpoint, manifest, thaw, with_memory)
+            manifest = await asyncio.to_thread(
+                self.container.checkpoint, manifest, condemned, thaw, with_memory
+            )
         except BaseException:
             self.thaw()
             raise

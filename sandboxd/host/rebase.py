@@ -8,14 +8,16 @@ from sandboxd.storage.layers import Entry
 from sandboxd.storage.records import Manifest, new_checkpoint_id
 
 
-def rebased(services: Services, sandbox: str, golden: Manifest, head: Manifest) -> Manifest:
+def rebased(
+    services: Services, sandbox: str, golden: Manifest, head: Manifest, condemned: frozenset[str]
+) -> Manifest:
     workspace = head.template.workdir.strip("/")
     own = [
-        Upload(services.cache.chunks).finish(_within(services.cache.entries(layer), workspace))
+        Upload(services.cache.chunks, condemned).finish(_within(services.cache.entries(layer), workspace))
         for layer in head.layers[head.template_layers :]
     ]
     kept = {name: getattr(head.template, name) for name in ("limits", "egress", "gateways", "idle_seconds")}
-    manifest = Manifest(
+    return Manifest(
         id=new_checkpoint_id(sandbox),
         template=golden.template.model_copy(update=kept),
         mounts=head.mounts,
@@ -23,8 +25,6 @@ def rebased(services: Services, sandbox: str, golden: Manifest, head: Manifest) 
         template_layers=len(golden.layers),
         disk_only="Processes do not move to another template.",
     )
-    services.records.put_manifest(manifest)
-    return manifest
 
 
 def _within(entries: list[Entry], folder: str) -> list[Entry]:

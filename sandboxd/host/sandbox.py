@@ -14,10 +14,11 @@ from sandboxd import crashpoints, metrics, wire
 from sandboxd.destinations import Destinations
 from sandboxd.errors import Conflict, Fenced, NotFound, RolledBack, SandboxError, Unavailable
 from sandboxd.host.code_mounts import check_out
+from sandboxd.host.holds import holding
 from sandboxd.host.instance import Instance
 from sandboxd.host.services import Services
 from sandboxd.network.gateways import routes_for
-from sandboxd.storage.records import Manifest, Record, new_checkpoint_id
+from sandboxd.storage.records import Manifest, OpenPort, Record, new_checkpoint_id
 
 log = logging.getLogger(__name__)
 
@@ -162,14 +163,16 @@ class Sandbox:
     async def roll_back(self, manifest: Manifest, why: str) -> None:
         async with self._turn():
             self._ours()
-            await self._fall_back(manifest.id, why)
+            async with self._taking(manifest, is_new=manifest.id != self.record.checkpoint):
+                await self._fall_back(manifest.id, why)
             await self._wake()
 
-    async def rebase(self, onto: Callable[[Manifest], Manifest]) -> None:
-        """`onto` blocks, and makes a stored checkpoint out of the current one."""
+    async def rebase(self, onto: Callable[[Manifest, frozenset[str]], Manifest]) -> None:
+        """`onto` blocks, and makes a checkpoint out of the current one, avoiding the condemned chunks."""
         async with self._turn():
             head = await self._as_it_is_now()
-            manifest = await asyncio.to_thread(onto, head)
+            async with holding(self._services) as hold:
+                await hold.publish(manifest := await asyncio.to_thread(onto, head, hold.condemned))
             why = f"It was rebased: only its changes under {head.template.workdir} were kept."
             await self._fall_back(manifest.id, why, template=manifest.template)
             await self._wake()
@@ -179,6 +182,16 @@ class Sandbox:
             record = self._ours()
             await self._end(state="deleted", tunnels={}, epochs={})
             return record
+
+    async def erase(self) -> list[OpenPort]:
+        """Delete it, if need be, and blank what its record can quote of it. Returns the tunnels that it had."""
+        async with self._turn():
+            if not (record := self._record):
+                return []
+            if record.state != "deleted":
+                self._ours()
+            await self._end(state="deleted", tunnels={}, epochs={}, notice="", mounts=())
+            return list(record.tunnels.values())
 
     async def amend(self, change: Callable[[Record], dict[str, Any]]) -> Record:
         async with self._turn():
@@ -218,6 +231,17 @@ class Sandbox:
                         if record.unfinished
                         else self._fall_back(record.checkpoint, "Its host went down.")
                     )
+            yield
+
+    @asynccontextmanager
+    async def _taking(self, manifest: Manifest, is_new: bool) -> AsyncIterator[None]:
+        """Around the write that makes a stored checkpoint its head. A template's cannot be erased."""
+        if not is_new or manifest.id.startswith("_"):
+            yield
+            return
+        async with holding(self._services):
+            if (await self._manifest(manifest.id)).erased:
+                raise NotFound(f"The checkpoint {manifest.id} has been erased.")
             yield
 
     def _ours(self) -> Record:
@@ -262,7 +286,8 @@ class Sandbox:
             changes["incarnation"] = record.incarnation + bool(record.host)
             metrics.LOSSES.inc(bool(record.host))
         try:
-            await self._write(**changes)
+            async with self._taking(manifest, is_new=not record.host):
+                await self._write(**changes)
         except BaseException:
             await starter.destroy(instance)
             raise
@@ -289,7 +314,14 @@ class Sandbox:
 
     async def _as_it_is_now(self) -> Manifest:
         """A suspended sandbox is at its last checkpoint already."""
-        return await (self._checkpoint() if self.instance else self._manifest(self._ours().checkpoint))
+        if self.instance:
+            return await self._checkpoint()
+        head = await self._manifest(self._ours().checkpoint)
+        if head.erased:  # It was its parent's, and nothing new may start from that.
+            head = head.model_copy(update={"id": new_checkpoint_id(self.id), "erased": False})
+            await asyncio.to_thread(self._services.records.put_manifest, head)
+            await self._write(checkpoint=head.id)
+        return head
 
     async def _checkpoint(self, then_suspend: bool = False) -> Manifest:
         instance, record = self.instance, self.record
@@ -303,11 +335,12 @@ class Sandbox:
         }
         try:
             self._runs_on = not then_suspend
-            manifest = await instance.checkpoint(
-                Manifest(id=new_checkpoint_id(self.id), layers=[], **facts), then_suspend
-            )
-            crashpoints.reach("chunks_stored")
-            await asyncio.to_thread(self._services.records.put_manifest, manifest)
+            async with holding(self._services) as hold:
+                manifest = await instance.checkpoint(
+                    Manifest(id=new_checkpoint_id(self.id), layers=[], **facts), hold.condemned, then_suspend
+                )
+                crashpoints.reach("chunks_stored")
+                await hold.publish(manifest)
             crashpoints.reach("manifest_stored")
             await self._write(
                 checkpoint=manifest.id, state="suspended" if then_suspend else "running", unfinished=False
@@ -357,7 +390,8 @@ class Sandbox:
             await self._services.starter.destroy(instance)
 
     async def _write(self, **changes: Any) -> None:
-        records, wanted = self._services.records, self.record.model_copy(update=changes)
+        assert self._record
+        records, wanted = self._services.records, self._record.model_copy(update=changes)
         try:
             self._record = await asyncio.to_thread(records.advance, wanted)
         except Conflict:

@@ -19,6 +19,7 @@ from sandboxd import template_file, wire
 from sandboxd.destinations import Destinations
 from sandboxd.errors import NotFound
 from sandboxd.host import sources
+from sandboxd.host.holds import holding
 from sandboxd.host.instance import TRUST, Instance
 from sandboxd.host.services import Services
 from sandboxd.host.sources import Say
@@ -93,16 +94,15 @@ class Templates:
             layers, env = (
                 (parent.layers, parent.template.env)
                 if parent
-                else await self._source(source, context, source_digest, say, afresh)
+                else await self._source(template, context, source_digest, say, afresh)
             )
             # So that garbage collection spares these layers while the build stands on them.
             await asyncio.to_thread(self._records.put_manifest, _blank(template, layers))
             template = template.model_copy(update={"env": env | template.env})
-            layers = [*layers, await self._capture(lambda folder: _lay_own_files(folder, init))]
+            layers = await self._capture(template, layers, lambda folder: _lay_own_files(folder, init))
             disk = await self._set_up(_blank(template, layers), context, say)
             golden = await self._boot(_blank(template, disk.layers), say)
             built = wire.BuiltTemplate(name=template.name, digest=digest, checkpoint=golden.id, created=now())
-            await asyncio.to_thread(self._records.put_manifest, golden)
             await asyncio.to_thread(self._records.put_template, built)
             self.pooled = {
                 name: each
@@ -112,31 +112,46 @@ class Templates:
             return built
 
     async def _source(
-        self, source: wire.Source, context: Path, digest: str, say: Say, afresh: bool
+        self, template: wire.Template, context: Path, digest: str, say: Say, afresh: bool
     ) -> tuple[list[str], dict[str, str]]:
         if not afresh and (known := await asyncio.to_thread(self._records.source, digest)):
             say("Its source has not changed.\n")
             return [known.layer], known.env
         work = self._services.cache.scratch()
         try:
-            env = await sources.unpack(source, context, work, self._services.settings.debian_mirror, say)
-            layer = await asyncio.to_thread(self._store, work / "rootfs")
+            env = await sources.unpack(
+                template.source, context, work, self._services.settings.debian_mirror, say
+            )
+            [layer] = await self._stack(template, [], work / "rootfs")
         finally:
             await asyncio.to_thread(shutil.rmtree, work)
         await asyncio.to_thread(self._records.put_source, digest, layer, env)
         return [layer], env
 
-    async def _capture(self, fill: Callable[[Path], None]) -> str:
+    async def _capture(
+        self, template: wire.Template, below: list[str], fill: Callable[[Path], None]
+    ) -> list[str]:
         folder = self._services.cache.scratch()
         try:
             fill(folder)
-            return await asyncio.to_thread(self._store, folder)
+            return await self._stack(template, below, folder)
         finally:
             shutil.rmtree(folder)
 
-    def _store(self, folder: Path) -> str:
-        upload = Upload(self._services.cache.chunks)
-        return upload.finish(Capture(upload, {}, 0, id_base=0).read(folder))
+    async def _stack(self, template: wire.Template, below: list[str], folder: Path) -> list[str]:
+        """Store a folder as one more layer. Each stage gets a manifest, or an erasure would sweep it away."""
+        async with holding(self._services) as hold:
+            upload = Upload(self._services.cache.chunks, hold.condemned)
+            entries = await asyncio.to_thread(Capture(upload, {}, 0, id_base=0).read, folder)
+            layers = [*below, await asyncio.to_thread(upload.finish, entries)]
+            await hold.publish(_blank(template, layers))
+        return layers
+
+    async def _checkpoint(self, instance: Instance, blank: Manifest, with_memory: bool) -> Manifest:
+        async with holding(self._services) as hold:
+            made = await instance.checkpoint(blank, hold.condemned, stay_frozen=True, with_memory=with_memory)
+            await hold.publish(made := made.model_copy(update={"template_layers": len(made.layers)}))
+        return made
 
     async def _set_up(self, manifest: Manifest, context: Path, say: Say) -> Manifest:
         """In a sandbox of its own, so that the golden checkpoint has no trace of its output or its egress."""
@@ -160,7 +175,7 @@ class Templates:
                     env,
                     lambda data: say(data.decode(errors="replace")),
                 )
-            return await instance.checkpoint(manifest, stay_frozen=True, with_memory=False)
+            return await self._checkpoint(instance, manifest, with_memory=False)
         finally:
             await self._services.starter.destroy(instance)
 
@@ -169,13 +184,13 @@ class Templates:
         instance = await self._start(manifest, manifest.template.egress)
         try:
             await instance.start_services()
-            golden = await instance.checkpoint(manifest, stay_frozen=True)
+            golden = await self._checkpoint(instance, manifest, with_memory=True)
         finally:
             await self._services.starter.destroy(instance)
         if golden.disk_only:
             say(f"Its sandboxes will boot, which is slower than a restore. {golden.disk_only}\n")
         await asyncio.to_thread(self._services.cache.warm, golden.layers[-1])
-        return golden.model_copy(update={"template_layers": len(golden.layers)})
+        return golden
 
     async def _start(self, manifest: Manifest, egress: tuple[str, ...]) -> Instance:
         instance = await self._services.starter.start(manifest, manifest.template)

@@ -113,9 +113,15 @@ class Container:
             self._mark_started()
             self.lazy = None
 
-    def checkpoint(self, manifest: Manifest, thaw: Callable[[], None], with_memory: bool = True) -> Manifest:
+    def checkpoint(
+        self,
+        manifest: Manifest,
+        condemned: frozenset[str],
+        thaw: Callable[[], None],
+        with_memory: bool = True,
+    ) -> Manifest:
         """Fill `manifest` in. `thaw` is called as soon as the container may run again, and is frozen until then."""
-        upload = Upload(self._cache.chunks, chunks_in(self._known.values()))
+        upload = Upload(self._cache.chunks, condemned, chunks_in(self._known.values()))
         capture = Capture(upload, self._known, self._settle())
         capture.read(self.disk.upper, only_settled=True)
         images, memory, began = self._cache.scratch(), None, time.monotonic()

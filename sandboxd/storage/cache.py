@@ -25,7 +25,7 @@ class Cache:
         for each in self._whole, self._partial:
             each.mkdir(parents=True, exist_ok=True)
         self._filling: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._choosing = threading.Lock()
+        self._choosing, self._removing = threading.Lock(), threading.Lock()
         self._sizes: dict[str, int] = {}
         self.entries: Callable[[str], list[Entry]] = lru_cache(8)(lambda name: read_layer(chunks, name))
         self.images: Callable[[str], Images] = lru_cache(8)(chunks.get_listing)
@@ -58,18 +58,29 @@ class Cache:
 
     def trim(self, limit: int, in_use: Callable[[], Collection[str]]) -> int:
         """Remove what was used longest ago, and return the bytes that are left. What is in use stays."""
-        folders = sorted(self._whole.iterdir(), key=lambda folder: folder.stat().st_mtime)
-        self._sizes = {f.name: self._sizes.get(f.name) or _size(f) for f in folders}
-        for folder in folders:
-            if sum(self._sizes.values()) <= limit:
-                break
-            with self._lock(folder.name):
-                if folder.name in in_use():
-                    continue
-                doomed = folder.rename(self.scratch())
-            del self._sizes[folder.name]
-            shutil.rmtree(doomed)
-        return sum(self._sizes.values())
+        with self._removing:
+            folders = sorted(self._whole.iterdir(), key=lambda folder: folder.stat().st_mtime)
+            self._sizes = {f.name: self._sizes.get(f.name) or _size(f) for f in folders}
+            for folder in folders:
+                if sum(self._sizes.values()) <= limit:
+                    break
+                if self._remove(folder, in_use):
+                    del self._sizes[folder.name]
+            return sum(self._sizes.values())
+
+    def drop_deleted(self, in_use: Callable[[], Collection[str]]) -> bool:
+        """Remove what the store no longer has. False if some of that is in use, and so is left."""
+        with self._removing:
+            gone = [folder for folder in self._whole.iterdir() if not self.chunks.has(folder.name)]
+            return not [folder for folder in gone if not self._remove(folder, in_use)]
+
+    def _remove(self, folder: Path, in_use: Callable[[], Collection[str]]) -> bool:
+        with self._lock(folder.name):
+            if folder.name in in_use():
+                return False
+            doomed = folder.rename(self.scratch())
+        shutil.rmtree(doomed)
+        return True
 
     def _filled(self, name: str, fill: Callable[[Path], None]) -> Path:
         with self._lock(name):

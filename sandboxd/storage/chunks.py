@@ -49,16 +49,22 @@ class Chunks:
             raise Corrupt(f"The chunk {name} in the object store is corrupt: it does not match its checksum.")
         return data
 
+    def has(self, name: str) -> bool:
+        return self._store.has(path_of(name))
+
     def get_listing(self, name: str) -> Any:
         return json.loads(self.get(name))
 
 
 class Upload:
-    """Packs bytes into chunks, and stores those in the background. `stored` names chunks that need not be sent."""
+    """Packs bytes into chunks, and stores those in the background. `stored` names chunks that need not be sent.
 
-    def __init__(self, chunks: Chunks, stored: set[str] | None = None) -> None:
+    `condemned` names those that an erasure may delete at any moment.
+    """
+
+    def __init__(self, chunks: Chunks, condemned: frozenset[str], stored: set[str] | None = None) -> None:
         self.stored_bytes = 0
-        self._chunks, self._stored = chunks, set(stored or ())
+        self._chunks, self._condemned, self._stored = chunks, condemned, set(stored or ())
         self._open = bytearray()
         self._unnamed: list[Extent] = []
         self._sending: deque[Future[int]] = deque()
@@ -92,7 +98,9 @@ class Upload:
         return name
 
     def _send(self, data: bytes) -> str:
-        if (name := sha256(data).hexdigest()) not in self._stored:
+        while (name := sha256(data).hexdigest()) in self._condemned:
+            data += b" "  # Another name for the same content: no extent reaches this, and JSON ignores it.
+        if name not in self._stored:
             self._stored.add(name)
             self._sending.append(self._chunks.transfers.submit(self._chunks.put, name, data))
             self._wait(_UPLOADS_AHEAD)

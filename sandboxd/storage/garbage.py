@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from sandboxd.errors import NotFound
 from sandboxd.storage.chunks import Chunks
-from sandboxd.storage.layers import chunks_in, read_layer
+from sandboxd.storage.marks import Marks
 from sandboxd.storage.records import Records, now
 
 GRACE = timedelta(hours=6)
@@ -23,32 +23,30 @@ def collect(records: Records, chunks: Chunks, retention: timedelta, grace: timed
         {record.id for record in records.sandboxes() if record.state != "deleted"},
     )
 
-    layers, memories = set(), set()
+    marks = Marks(records, chunks)
     for path, written in store.list("checkpoints").items():
         id, owned = path.replace("/", "@"), path.partition("/")[0] in owners
-        if id in heads or written > (cutoff - retention if owned else cutoff):
-            with suppress(NotFound):
-                manifest = records.manifest(id)
-                layers.update(manifest.layers)
-                memories.update([manifest.memory] if manifest.memory else [])
-        else:
-            store.delete(f"checkpoints/{path}")
+        with suppress(NotFound):
+            if id in heads or written > cutoff:
+                marks.add(records.manifest(id))
+            elif owned and written > cutoff - retention and not (manifest := records.manifest(id)).erased:
+                marks.add(manifest)
+            else:
+                store.delete(f"checkpoints/{path}")
     for digest in store.list("sources"):
-        if (source := records.source(digest)) and source.layer not in layers:
+        if (source := records.source(digest)) and source.layer not in marks.used:
             store.delete(f"sources/{digest}")
-
-    used = layers | memories
-    for layer in layers:
-        used |= chunks_in(read_layer(chunks, layer))
-    for memory in memories:
-        used.update(extent[0] for extents in chunks.get_listing(memory).values() for extent in extents)
+    for folder in "holds", "sweeps":
+        for path, written in store.list(folder).items():
+            if written < cutoff:
+                store.delete(f"{folder}/{path}")
 
     deleted = 0
     for path, written in store.list("chunks").items():
         # Asked again, because the listing may be minutes old, and the chunk written again since.
         with suppress(NotFound):
             if (
-                path.rpartition("/")[2] not in used
+                path.rpartition("/")[2] not in marks.used
                 and written < cutoff
                 and store.modified(f"chunks/{path}") < cutoff
             ):

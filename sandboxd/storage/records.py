@@ -1,10 +1,13 @@
 """The small documents that give chunks their meaning.
 
 sandboxes/ID/VERSION    the truth about a sandbox. Only its latest version counts.
-checkpoints/OWNER/STAMP a manifest, which never changes
+checkpoints/OWNER/STAMP a manifest, which changes only to say that it is erased
 templates/NAME          a template's golden checkpoint
 sources/DIGEST          the layer that an image or a bootstrap gave, for later builds
 tunnels/HOST            the sandbox that has a tunnel at this origin
+holds/HOST/ID           a write that an erasure must wait for
+sweeps/ID               the chunks that an erasure is about to delete
+swept                   the last erasure, which tells hosts when to go through their caches
 """
 
 import secrets
@@ -33,6 +36,7 @@ class Manifest(BaseModel):
     """`layers` go from the bottom up, and the first `template_layers` are the template's.
 
     `links` are the TCP connections that had their other end in sandboxd: address, our port, the sandbox's port.
+    One that is `erased` is kept only for the forks that are at it.
     """
 
     id: str
@@ -47,6 +51,7 @@ class Manifest(BaseModel):
     links: list[tuple[str, int, int]] = []
     paused_ms: float = 0
     stored_bytes: int = 0
+    erased: bool = False
 
     def summary(self) -> wire.Checkpoint:
         return wire.Checkpoint.model_validate(self, from_attributes=True)
@@ -123,7 +128,10 @@ class Records:
         except NotFound:
             raise NotFound(f"There is no checkpoint {id}. It may have passed its retention.") from None
 
-    def checkpoint_ids(self, owner: str) -> list[str]:
+    def checkpoint_ids(self, owner: str | None = None) -> list[str]:
+        """By default everyone's."""
+        if not owner:
+            return [path.replace("/", "@") for path in self.store.list("checkpoints")]
         return [f"{owner}@{stamp}" for stamp in sorted(self.store.list(f"checkpoints/{owner}"))]
 
     def put_manifest(self, manifest: Manifest) -> None:

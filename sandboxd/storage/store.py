@@ -56,6 +56,13 @@ class Store:
         with _errors(path):
             return obstore.head(self._objects, path)["last_modified"]
 
+    def has(self, path: str) -> bool:
+        try:
+            self.modified(path)
+        except NotFound:
+            return False
+        return True
+
     def list(self, folder: str) -> dict[str, datetime]:
         """When each object below `folder` was written, by its path from there."""
         with _errors(folder):
@@ -65,6 +72,22 @@ class Store:
     def delete(self, path: str) -> None:
         with suppress(NotFound), _errors(path):
             obstore.delete(self._objects, path)
+
+    def drafts(self, folder: str) -> dict[str, int]:
+        """A local store's unfinished writes, with their times. No listing shows them, and a crash leaves them."""
+        found = {}
+        with _errors(folder):
+            for file in (self._folder / folder).glob("*/*#*") if self._folder else ():
+                with suppress(FileNotFoundError):
+                    found[str(file)] = file.stat().st_mtime_ns
+        return found
+
+    def discard(self, drafts: dict[str, int]) -> None:
+        """Those that have not been written to since."""
+        for path, written in drafts.items():
+            with suppress(NotFound), _errors(path):
+                if Path(path).stat().st_mtime_ns == written:
+                    Path(path).unlink()
 
     def _flush(self, path: str) -> None:
         """S3 has an object on disk when it answers, and a folder must do as much."""

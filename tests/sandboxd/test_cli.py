@@ -30,7 +30,8 @@ def test_a_sandbox_is_made_used_forked_and_removed(sandboxd, tmp_path):
     assert urlopen(sandboxd("tunnel", forks[1], 80)).read() == b"hello"
     sandboxd("cp", f"{forks[0]}:/srv", tmp_path / "back")
     assert (tmp_path / "back/piped").read_text() == "in"
-    sandboxd("rm", box, forks[0])
+    sandboxd("rm", box)
+    sandboxd("rm", "--erase", forks[0], "absent")
     assert [each for each in (box, *forks) if each in sandboxd("ls")] == [forks[1]]
 
 

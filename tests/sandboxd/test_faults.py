@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from sandboxd import Conflict, Corrupt, RolledBack, Unavailable
+from sandboxd import Conflict, Corrupt, NotFound, RolledBack, Unavailable
 from sandboxd.runtime.cgroup import Cgroup
 from sandboxd.storage import garbage
 from sandboxd.storage.chunks import Chunks
@@ -120,6 +120,10 @@ async def test_a_second_host_with_an_empty_disk_resumes_lazily_from_s3(own_daemo
         assert (await box.read("file"), await checksum(box)) == (b"kept", before)
         assert (await box.checkpoint()).stored_bytes < 5_000_000
         assert (await box.describe()).incarnation == 1
+        last = (await box.describe()).checkpoint
+        await here.erase([box.id])
+        with pytest.raises(NotFound, match="no checkpoint"):
+            await here.create(checkpoint=last)
     async with http.get(
         f"{second.url}/metrics", headers={"Authorization": f"Bearer {second.token}"}
     ) as response:
