@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from perennial.authoring.agent import Agent
     from perennial.authoring.budget import Budget
     from perennial.authoring.computer import Computer
+    from perennial.authoring.mcp import MCP
     from perennial.authoring.model import Model
     from perennial.authoring.schedule import Schedule
     from perennial.authoring.team import Team
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from perennial.core.errors import NoAnswer, PerennialError
 
 __all__ = [
+    "MCP",
     "Agent",
     "Budget",
     "Client",
@@ -39,6 +41,7 @@ _HOMES = {
     "Computer": "authoring.computer",
     "Context": "authoring.tool",
     "Image": "authoring.tool",
+    "MCP": "authoring.mcp",
     "Model": "authoring.model",
     "NoAnswer": "core.errors",
     "PerennialError": "core.errors",

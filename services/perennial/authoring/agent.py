@@ -8,13 +8,14 @@ from typing import Any
 from perennial.authoring.budget import Budget
 from perennial.authoring.builtins import offers
 from perennial.authoring.computer import Computer
+from perennial.authoring.mcp import MCP
 from perennial.authoring.model import Model
 from perennial.authoring.schedule import Schedule
 from perennial.authoring.team import Team
 from perennial.authoring.tool import Tool, tool
 from perennial.core.definition import TeamPolicy
 from perennial.core.errors import PerennialError
-from perennial.core.events import DefinitionChanged
+from perennial.core.events import DefinitionChanged, ToolSchema
 from perennial.core.ids import check_agent
 from perennial.core.text import clean
 
@@ -41,7 +42,7 @@ class Agent:
         *,
         model: str | Model,
         instructions: str = "",
-        tools: Sequence[Callable[..., Any]] = (),
+        tools: Sequence[Callable[..., Any] | MCP] = (),
         computer: str | Computer | None = None,
         budget: Budget | Sequence[Budget] = (),
         schedules: Sequence[Schedule] = (),
@@ -69,7 +70,8 @@ class Agent:
             raise PerennialError(
                 f'An agent has one computer, so that budget of {name} needs scope="definition".'
             )
-        made = [each if isinstance(each, Tool) else tool(each) for each in tools]
+        self.servers = tuple(each for each in tools if isinstance(each, MCP))
+        made = [each if isinstance(each, Tool) else tool(each) for each in tools if not isinstance(each, MCP)]
         self.computer = Computer(computer) if isinstance(computer, str) else computer
         if self.computer:
             from perennial.authoring.computer_tools import TOOLS
@@ -95,30 +97,36 @@ class Agent:
         offered += offers(timers, memory, self.team, self.channel.policy if self.channel else None, code_mode)
         self.policies = {schema.name: policy for schema, policy in offered}
 
-        names = [each.name if isinstance(each, Model) else Model(each).name for each in self.models]
-        schemas = tuple(schema for schema, _ in offered)
-        named = {
-            "tools": [each.name for each in schemas],
-            "models": names,
-            "schedules": [each.name for each in self.schedules],
-        }
-        for kind, given in named.items():
-            if twice := [each for each, count in Counter(given).items() if count > 1]:
-                raise PerennialError(f"The definition {name} has two {kind} named {twice[0]}. Rename one.")
+        _check_unique(
+            name,
+            "models",
+            [each.name if isinstance(each, Model) else Model(each).name for each in self.models],
+        )
+        _check_unique(name, "schedules", [each.name for each in self.schedules])
+        _check_unique(name, "MCP servers", [each.name for each in self.servers])
         if model_attempts < 1:
             raise PerennialError(f"The definition {name} needs model_attempts of 1 or more.")
-
-        recorded = DefinitionChanged(name=name, digest="", instructions=clean(instructions), tools=schemas)
-        content = recorded.model_dump_json().encode()
-        if len(content) > MAX_DEFINITION_BYTES:
-            raise PerennialError(
-                f"The instructions and tools of {name} take {len(content):,} bytes. "
-                f"The limit is {MAX_DEFINITION_BYTES:,}."
-            )
-        self.recorded = recorded.model_copy(update={"digest": sha256(content).hexdigest()[:16]})
+        self.recorded = recorded(name, clean(instructions), tuple(schema for schema, _ in offered))
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+def recorded(name: str, instructions: str, tools: tuple[ToolSchema, ...]) -> DefinitionChanged:
+    """What the model is shown of a definition, as the trajectory has it."""
+    _check_unique(name, "tools", [each.name for each in tools])
+    event = DefinitionChanged(name=name, digest="", instructions=instructions, tools=tools)
+    if len(content := event.model_dump_json().encode()) > MAX_DEFINITION_BYTES:
+        raise PerennialError(
+            f"The instructions and tools of {name} take {len(content):,} bytes. "
+            f"The limit is {MAX_DEFINITION_BYTES:,}."
+        )
+    return event.model_copy(update={"digest": sha256(content).hexdigest()[:16]})
+
+
+def _check_unique(definition: str, kind: str, names: list[str]) -> None:
+    if twice := [each for each, count in Counter(names).items() if count > 1]:
+        raise PerennialError(f"The definition {definition} has two {kind} named {twice[0]}. Rename one.")
 
 
 def _channel(function: Callable[..., Any], name: str) -> Tool[..., Any]:

@@ -1,11 +1,13 @@
 """The definitions that this process has loaded, and which of them an agent gets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from perennial.authoring.agent import Agent
+from perennial.authoring.agent import Agent, recorded
 from perennial.authoring.model import Model
+from perennial.authoring.tool import Tool
 from perennial.core.decide import Missing
 from perennial.core.definition import Definition
 from perennial.core.errors import PerennialError
@@ -14,7 +16,13 @@ from perennial.core.ids import name_of, tenant_of
 from perennial.core.messages import Declared
 from perennial.core.state import State
 from perennial.core.worst_case import how_to_price
+from perennial.mcp import Servers
 from perennial.models.prices import Price, context_window
+
+# A server that is slower holds only the agents that use it.
+CONNECT_SECONDS = 10
+
+Listing = tuple[Tool[..., Any], ...]
 
 
 class Deployed(NamedTuple):
@@ -23,6 +31,7 @@ class Deployed(NamedTuple):
     definition: Definition
     agent: Agent
     models: Mapping[str, Model]
+    tools: Mapping[str, Tool[..., Any]]
 
 
 class Definitions:
@@ -35,9 +44,18 @@ class Definitions:
         self._catalog = catalog
         self._default = default or (name_of(next(iter(self.agents))) if len(self.agents) == 1 else None)
         self._deploy = lru_cache(maxsize=1000)(self._deploy_uncached)
+        self._servers = Servers((), lambda: None)
         for agent in self.agents.values():
             if any(limit.meter == "usd" for limit in agent.limits) and (unpriced := self._unpriced(agent)):
                 raise PerennialError(f"The definition {agent.name} is refused. {how_to_price(unpriced[0])}")
+
+    @asynccontextmanager
+    async def connected(self, on_change: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
+        """To their MCP servers. `on_change` says that a definition which was missing may now be there."""
+        wanted = (server for agent in self.agents.values() for server in agent.servers)
+        async with Servers(wanted, on_change) as self._servers:
+            await self._servers.settled(CONNECT_SECONDS)
+            yield
 
     def declarations(self) -> list[Declared]:
         """The first call can take a second, to load the list of prices."""
@@ -55,7 +73,9 @@ class Definitions:
         else:
             agent = self._find(state.agent, name_of(state.agent)) or self._find(state.agent, self._default)
         if agent:
-            return self._deploy(agent, state.model)
+            listings = [self._servers.tools(server) for server in agent.servers]
+            problem = next((each for each in listings if isinstance(each, str)), None) if listings else None
+            return Missing(problem) if problem else self._deploy(agent, state.model, *listings)
         if state.definition:
             return Missing(
                 f"The definition {state.definition} is not loaded. Deploy an executor that has it."
@@ -65,7 +85,9 @@ class Definitions:
         )
 
     def _unpriced(self, agent: Agent) -> tuple[str, ...]:
-        definition = self._deploy(agent, None).definition
+        deployed = self._deploy(agent, None)
+        assert isinstance(deployed, Deployed)
+        definition = deployed.definition
         return tuple(profile.name for profile in definition.profiles if not definition.rates(profile.name))
 
     def _limits_of(self, agent_id: str, name: str) -> tuple[Limit, ...] | None:
@@ -74,7 +96,13 @@ class Definitions:
     def _find(self, agent_id: str, name: str | None) -> Agent | None:
         return self.agents.get(f"{tenant_of(agent_id)}/{name}") or self.agents.get(name or "")
 
-    def _deploy_uncached(self, agent: Agent, override: str | None) -> Deployed:
+    def _deploy_uncached(self, agent: Agent, override: str | None, *listings: Listing) -> Deployed | Missing:
+        listed = [each for listing in listings for each in listing]
+        schemas = (*agent.recorded.tools, *(each.schema for each in listed))
+        try:
+            offered = recorded(agent.name, agent.recorded.instructions, schemas) if listed else agent.recorded
+        except PerennialError as error:
+            return Missing(str(error))
         own = [
             each if isinstance(each, Model) else self._catalog.get(each) or Model(each)
             for each in agent.models
@@ -86,8 +114,8 @@ class Definitions:
         profiles = tuple(model.profile for model in models.values())
         rates = cache(lambda name: Price.of(models[name]).highest())
         definition = Definition(
-            agent.recorded,
-            agent.policies,
+            offered,
+            agent.policies | {each.name: each.policy for each in listed},
             profiles,
             agent.model_attempts,
             bool(agent.computer),
@@ -98,4 +126,4 @@ class Definitions:
             agent.team,
             self._limits_of,
         )
-        return Deployed(definition, agent, models)
+        return Deployed(definition, agent, models, agent.tools | {each.name: each for each in listed})
