@@ -31,6 +31,7 @@ from perennial.history.search.texts import text_of
 from perennial.local.stack import Stack
 from perennial.log.cursor import Cursor, stamp
 from perennial.log.kafka import Kafka
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 
@@ -175,8 +176,8 @@ async def _project(kafka: Kafka, history: History, pack_bytes: int, small: bool)
 async def _connected(kafka: Kafka, settings: Settings) -> AsyncIterator[tuple[History, Search]]:
     async with connect(settings) as redis:
         store = Store.open(settings.store_url)
-        history = History(kafka.topics, kafka.codec, redis, store)
-        yield history, Search(store, history.namespace, history.events)
+        history = History(kafka.topics, kafka.codec, redis, Keyring(store, kafka.topics.identity))
+        yield history, Search(history.keyring, history.namespace, history.events)
 
 
 @asynccontextmanager

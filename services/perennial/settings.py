@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     schema_registry: SecretStr | None = None
     redis: SecretStr | None = None
     store: str | None = None
+    encryption_key: SecretStr | None = None
 
     topic_prefix: str = Field("perennial", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     partitions: int = Field(12, ge=1)

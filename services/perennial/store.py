@@ -1,6 +1,7 @@
-"""The object store: a local folder or an S3 bucket. It holds large bodies, packs and snapshots."""
+"""The object store: a local folder or an S3 bucket. It holds large bodies, packs, snapshots and keys."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 import obstore
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, MemoryStore, ObjectStore, from_url
 
 from perennial.core.errors import PerennialError, Unavailable
@@ -46,6 +47,17 @@ class Store:
         with _errors(path, missing=Unavailable):
             await obstore.put_async(self._objects, path, data)
 
+    async def put_for_good(self, path: str, data: bytes, replace: bool) -> bool:
+        """As `put`, and it survives a power cut. Returns False if there is an object that it may not `replace`."""
+        with _errors(path, missing=Unavailable):
+            try:
+                await obstore.put_async(self._objects, path, data, mode="overwrite" if replace else "create")
+            except AlreadyExistsError:
+                return False
+            if isinstance(self._objects, LocalStore) and self._objects.prefix:
+                await asyncio.to_thread(_flush, self._objects.prefix / path)
+        return True
+
     async def get(self, path: str) -> bytes:
         with _errors(path):
             return bytes(await (await obstore.get_async(self._objects, path)).bytes_async())
@@ -78,6 +90,15 @@ class Store:
 def body_path(tenant: str, blob: Blob) -> str:
     # No tenant can be named "_", so agents that have none share a folder with nobody else.
     return f"bodies/{tenant or '_'}/{blob.sha256}"
+
+
+def _flush(file: Path) -> None:
+    for each in file, file.parent:
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from perennial.core.calls import MAX_PARALLEL
 from perennial.core.decide import MAX_ADMITTED, Missing
 from perennial.core.definition import ToolPolicy
 from perennial.core.mailbox import Mailbox
-from perennial.history.directory import dump_state, load_state
+from perennial.history.states import dump_state, load_state
 from tests.core.trajectories import BARE, DEFINITION, World, trajectories
 
 

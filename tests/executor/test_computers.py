@@ -8,7 +8,8 @@ import pytest
 
 from perennial import Agent, Budget, Computer, PerennialError, tool
 from perennial.testing import Harness, ScriptedModel, ScriptedServer, call
-from sandboxd import Fenced, Sandbox
+from sandboxd import Fenced, NotFound, Sandbox
+from tests.deployment import Deployment
 from tests.hosts import remembered
 from tests.waiting import until
 
@@ -268,3 +269,21 @@ async def test_a_tenant_has_only_so_many_computers_in_use_and_so_many_checkpoint
     await client.set_budget(Budget(checkpoint_bytes=1), tenant="acme")
     await client.send("acme/0", do("run", command="true"))
     assert "checkpoint bytes for tenant:acme" in (await deployment.wait_until("acme/0", "paused")).reason
+
+
+async def test_an_erasure_takes_the_computers_of_a_family_and_their_checkpoints(
+    tmp_path, kafka, redis_url, sandboxes, found, model
+):
+    async with Deployment(tmp_path, kafka, redis_url, encryption_key="k" * 32) as deployment:
+        await deployment.executor(Agent("coder", model="m", computer="tiny"), model=model)
+        await (client := deployment.client).ask("ada", do("run", command="echo secret > note"))
+        await client.fork("ada", "copy")
+        assert "secret" in await client.ask("copy", do("run", command="cat note"))
+        checkpoints = await deployment.bodies("copy", "computer_checkpointed")
+        erasure = await client.erasure("ada")
+        await client.erase(erasure)
+    assert len(erasure.computers) == len(checkpoints) == 2
+    assert not {each.id for each in await sandboxes.sandboxes()} & set(erasure.computers)
+    for each in checkpoints:
+        with pytest.raises(NotFound):
+            await sandboxes.create(checkpoint=each.checkpoint)

@@ -11,6 +11,7 @@ from perennial import Agent
 from perennial.core import events as e
 from perennial.core.state import State
 from perennial.history.search import Search, folder_of, index
+from perennial.sealing import Keyring
 from perennial.store import Store
 from perennial.testing import ScriptedModel
 
@@ -57,7 +58,7 @@ class Life:
                 self.read += 1
                 yield event
 
-        return Search(self.store, "perennial:v1:topic", read)
+        return Search(Keyring(self.store, "topic"), "perennial:v1:topic", read)
 
     async def find(self, words, **options):
         """As a process that has only just got the agent."""
@@ -221,24 +222,6 @@ async def test_the_folders_of_a_family_hold_all_of_its_index_and_nobody_elses(tm
     assert await store.list("search") == await other.files() != []
 
 
-async def test_forgetting_an_agent_stops_its_indexing_and_lets_its_id_start_again():
-    life = Life().until(5000)
-    preparing = asyncio.create_task((search := life.search()).prepare(life.state))
-    while not life.read:
-        await asyncio.sleep(0)
-    search.forget("ada")
-    await preparing
-    assert len(await life.files()) < 5
-
-    await search.prepare(life.state)
-    for path in await life.files():
-        await life.store.delete(path)
-    search.forget("ada")
-    life.events.clear()
-    await search.prepare(life.until(128).state)
-    assert len(await life.files()) == 1
-
-
 @pytest.mark.parametrize(
     "damage",
     [
@@ -294,6 +277,6 @@ async def test_a_real_fork_finds_what_it_inherited_through_packs(deployment):
     await client.ask("ada", "The vault code is now 9999.")
     await client.fork(f"ada@{cut.seq}", "bob")
 
-    search = Search(client._store, client._history.namespace, client._history.events)
+    search = Search(client._keyring, client._history.namespace, client._history.events)
     hits = await search.find(await client._state("bob"), "vault")
     assert [(hit.seq, hit.snippet) for hit in hits] == [(1, "The vault code is 8841.")]

@@ -16,12 +16,12 @@ Place = tuple[int, int]
 
 
 class Receipt(NamedTuple):
-    """What the trajectory has for one inbox offset. `text` is a hash of its start."""
+    """What the trajectory has for one inbox offset. `text` is a hash of its start, if that can be read."""
 
     event: str
     agent: str
     id: str
-    text: int
+    text: int | None
 
 
 def text_hash(text: str) -> int:
@@ -84,10 +84,10 @@ class Inbox:
         message = await self._read(record)
         if repeated:
             self.report.violated(1, receipt.event, "It records a message that had been forwarded before.")
-        elif not message or (record.key(), message.id or receipt.id, text_hash(message.text)) != (
-            receipt.agent.encode(),
-            receipt.id,
-            receipt.text,
+        elif not (
+            message
+            and (record.key(), message.id or receipt.id) == (receipt.agent.encode(), receipt.id)
+            and receipt.text in (None, text_hash(message.text))
         ):
             self.report.violated(1, receipt.event, "It differs from the inbox record that it comes from.")
 

@@ -3,21 +3,25 @@
 from perennial.audit.inbox import Inbox, Receipt, text_hash
 from perennial.audit.report import Report
 from perennial.audit.trajectory import Trajectory, sent_in
-from perennial.core.events import Forked
+from perennial.core.events import Event, Forked, Unreadable
 from perennial.core.ids import split
 from perennial.log.cursor import INBOX, Cursor
 from perennial.log.kafka import Kafka
+from perennial.sealing import Keyring
+from perennial.sealing.events import read_event
 from perennial.settings import Settings
+from perennial.store import Store
 
 
 async def verify(settings: Settings) -> Report:
     async with Kafka.open(settings) as kafka:
-        return await _Audit(kafka).run()
+        keyring = Keyring(Store.open(settings.store_url), kafka.topics.identity, settings.encryption_key)
+        return await _Audit(kafka, keyring).run()
 
 
 class _Audit:
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka, self._report = kafka, Report()
+    def __init__(self, kafka: Kafka, keyring: Keyring) -> None:
+        self._kafka, self._keyring, self._report = kafka, keyring, Report()
         self._heads: dict[str, int] = {}
         self._forks: dict[str, str] = {}
 
@@ -68,6 +72,15 @@ class _Audit:
                 elif (message := sent_in(event.body)) and not message.sender:
                     if (position := cursor.positions.get(INBOX, 0)) <= before:
                         report.violated(1, event.id, "It is out of order: the inbox had been read past it.")
-                    receipts[position - 1] = Receipt(event.id, agent, message.id, text_hash(message.text))
+                    text = await self._text_of(record.value() or b"", event)
+                    receipts[position - 1] = Receipt(event.id, agent, message.id, text)
         self._heads |= {agent: trajectory.seq for agent, trajectory in trajectories.items()}
         return cursor.positions.get(INBOX, 0), receipts
+
+    async def _text_of(self, raw: bytes, event: Event) -> int | None:
+        """All else is checked on the outline, which reads the same with a key, with none, and after an erasure."""
+        if event.sealed and self._keyring.is_on:
+            event = await read_event(raw, event.agent, event.seq, self._kafka.codec, self._keyring)
+            if isinstance(event.body, Unreadable):
+                self._report.violated(4, event.id, event.body.reason)
+        return text_hash(message.text) if event.sealed is None and (message := sent_in(event.body)) else None

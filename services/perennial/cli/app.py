@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from perennial.cli import supervising
 from perennial.cli.options import AgentId, AsJson, run
@@ -132,7 +132,8 @@ def chat(agent: AgentId, definition: Definition = None, timeout: Timeout = 600) 
 def ls(
     pattern: Annotated[str, Argument(metavar="PATTERN", help="Only IDs that match, as in 'acme/*'.")] = "*",
     status: Annotated[
-        Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked"] | None,
+        Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked", "erased"]
+        | None,
         Option(help="Only this status."),
     ] = None,
     definition: Annotated[str | None, Option(metavar="NAME", help="Only this definition.")] = None,
@@ -224,6 +225,27 @@ def schedule(
 
     rule = {"cron": cron, "every": every, "zone": zone, "missed": missed}
     run(schedule(agent, name, text, rule, definition, remove, as_json))
+
+
+@app.command()
+def erase(
+    agent: Annotated[
+        str | None, Argument(metavar="ID", help="An agent. Its whole family goes with it.")
+    ] = None,
+    tenant: Annotated[str | None, Option(metavar="NAME", help="All agents of this tenant.")] = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    why: Annotated[str, Option(metavar="TEXT", help="The reason. It stays in the trajectory.")] = "",
+    by: Annotated[str | None, Option(metavar="NAME", help="Who erases. By default your login name.")] = None,
+) -> None:
+    """Destroy all that encrypted agents have said and kept."""
+    from perennial.cli.erase import confirm, erase, plan
+
+    if bool(agent) == bool(tenant):
+        raise BadParameter("Name either an agent or a --tenant.")
+    erasure = run(plan(agent, tenant))
+    if not yes:
+        confirm(agent or tenant or "")
+    run(erase(erasure, why, by))
 
 
 @app.command()

@@ -8,13 +8,14 @@ from tempfile import mkstemp
 from typing import TextIO
 
 from perennial.cli.terminal import write
-from perennial.client.export import Exporter, Format
+from perennial.client import Client
+from perennial.client.export import Format
 from perennial.core.errors import PerennialError
 
 
 async def export(event_or_agent: str, format: Format, output: Path | None) -> None:
-    async with Exporter() as exporter:
-        pieces = exporter.export(event_or_agent, format)
+    async with Client() as client:
+        pieces = client.export(event_or_agent, format)
         if output is None or output == Path("-"):
             async for piece in pieces:
                 write(piece, end="")

@@ -12,7 +12,7 @@ from perennial.history.directory import Summary
 from perennial.tasks import now_ms
 
 _HEADINGS = ("ID", "STATUS", "DEFINITION", "EVENTS", "TOKENS", "COST", "ACTIVE")
-_STYLES = {"idle": "dim", "working": "green", "killed": "red", "parked": "red"}
+_STYLES = {"idle": "dim", "working": "green", "killed": "red", "parked": "red", "erased": "dim"}
 
 
 async def ls(pattern: str, status: str | None, definition: str | None, as_json: bool) -> None:

@@ -47,6 +47,8 @@ def detail(event: e.Event) -> str:
             return f"{body.firing.timer} at {instant(body.firing.due)}. {body.reason}"
         case e.MemoryWritten(file=file):
             return f"{file.name}: {one_line(file.text) or 'deleted'}"
+        case e.Erased():
+            return one_line(f"by {body.by}. {body.why}")
         case e.Spawned():
             return f"by {body.by}, as {body.definition}"
         case e.ModelAnswered():

@@ -1,18 +1,20 @@
 """Arguments and options that several commands have, and running a command."""
 
 from collections.abc import Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 AgentId = Annotated[str, Argument(metavar="ID", help="An agent: name, or tenant/name.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
+T = TypeVar("T")
 
-def run(command: Coroutine[Any, Any, None]) -> None:
+
+def run(command: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     from perennial.cli.terminal import show_warnings
 
     show_warnings()
-    asyncio.run(command)
+    return asyncio.run(command)

@@ -12,6 +12,8 @@ from perennial.authoring.model import Model
 from perennial.client import watch
 from perennial.client.compose import Attachments, compose
 from perennial.client.connection import acknowledged, split
+from perennial.client.erasure import Eraser
+from perennial.client.export import Exporter
 from perennial.client.schedules import Schedules
 from perennial.client.supervision import Supervision
 from perennial.core import ids
@@ -28,7 +30,7 @@ from perennial.store import body_path
 from perennial.telemetry.propagation import trace_headers
 
 
-class Client(Supervision, Schedules):
+class Client(Supervision, Schedules, Exporter, Eraser):
     """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names."""
 
     async def send(
@@ -117,6 +119,7 @@ class Client(Supervision, Schedules):
     async def prompt(self, event_or_agent: str) -> dict[str, Any]:
         """The request at an event. At a `model_called` event it is exactly the one that the model was sent."""
         state = await self._state(event_or_agent)
+        store = await self._keyring.store_of(state)
         conversation, call, called_at = Conversation(state.memory), None, 0
         for first, last in state.is_made_of:
             async for event in self._history.events(state.agent, first, last):
@@ -135,7 +138,7 @@ class Client(Supervision, Schedules):
                 )
             )
         blobs, tenant = conversation.images() if profile.images else (), ids.tenant_of(state.agent)
-        images = {blob.sha256: await self._store.get(body_path(tenant, blob)) for blob in blobs}
+        images = {blob.sha256: await store.get(body_path(tenant, blob)) for blob in blobs}
         request: dict[str, Any] = json.loads(conversation.request(profile, images))
         return request
 
@@ -158,8 +161,8 @@ class Client(Supervision, Schedules):
             raise PerennialError(
                 f"A fork stays in its parent's tenant, so {parent.agent} cannot become {new_agent}."
             )
-        if parent.unreadable:
-            raise PerennialError(parent.unreadable)
+        if problem := parent.unreadable or parent.erased:
+            raise PerennialError(f"{parent.agent} cannot be forked. {problem}")
         heard = await self._kafka.end(self._kafka.topics.control, 0)
         body = fork_of(parent, uuid4().hex, model and Model(model).name, continues, heard)
         await self._command(new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body))

@@ -18,6 +18,7 @@ from perennial.history.projection import connect
 from perennial.history.reader import History, NotFound
 from perennial.log.cursor import CONTROL
 from perennial.log.kafka import Kafka
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import together
@@ -100,12 +101,13 @@ class Connection:
         return redis
 
     @cached_property
-    def _store(self) -> Store:
-        return Store.open(self._settings.store_url)
+    def _keyring(self) -> Keyring:
+        settings = self._settings
+        return Keyring(Store.open(settings.store_url), self._kafka.topics.identity, settings.encryption_key)
 
     @cached_property
     def _history(self) -> History:
-        return History(self._kafka.topics, self._kafka.codec, self._redis, self._store)
+        return History(self._kafka.topics, self._kafka.codec, self._redis, self._keyring)
 
 
 def split(reference: str, event_allowed: bool = True) -> tuple[str, int | None]:

@@ -5,9 +5,20 @@ used it ends with a checkpoint. It is never asked in the middle of a round, so e
 incarnation that the model had in mind, and a computer that has forgotten a step refuses to start it again.
 """
 
+import re
+from hashlib import sha256
+
 from perennial.core import events as e
 from perennial.core.definition import FORK
+from perennial.core.ids import name_of, tenant_of
 from perennial.core.state import Computer, State, Step
+
+
+def computer_id(namespace: str, agent: str, shared: str | None = None) -> str:
+    """`namespace` keeps apart the deployments that share one sandboxd."""
+    owner = f"{tenant_of(agent)} shares {shared}" if shared else agent
+    label = re.sub(r"[^a-z0-9]+", "-", (shared or name_of(agent)).lower())[:30].strip("-") or "shared"
+    return f"{label}-{sha256(f'{namespace} {owner}'.encode()).hexdigest()[:24]}"
 
 
 def needed_before(move: e.Body, state: State, has_computer: bool) -> e.ComputerAction | None:

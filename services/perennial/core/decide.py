@@ -42,7 +42,7 @@ _NO_RULES = Rules()
 
 
 def decide(state: State, definition: Definition | Missing, now: int, rules: Rules = _NO_RULES) -> Move:
-    if state.unreadable or not state.seq:
+    if state.unreadable or state.erased or not state.seq:
         return Wait()
     if news := overdue(state, definition, now, rules):
         return news
@@ -67,7 +67,7 @@ def decide(state: State, definition: Definition | Missing, now: int, rules: Rule
 
 def overdue(state: State, definition: Definition | Missing, now: int, rules: Rules) -> e.Body | None:
     """A switch that the agent has not heard, a wait that is over, or a timer. None of them starts a step."""
-    if state.unreadable or not state.seq:
+    if state.unreadable or state.erased or not state.seq:
         return None
     if (rules.switches or state.stop) and (order := switches.obey(state, rules)):
         return order

@@ -576,6 +576,14 @@ class Spawned(Record):
     heard: int = 0
 
 
+class Erased(Record):
+    """The agent's last event. The key of its family has been destroyed."""
+
+    type: ClassVar = "erased"
+    by: str = Field("", max_length=200)
+    why: str = Field("", max_length=2000)
+
+
 class Unreadable(Record):
     """Stands in for an event that a newer release wrote. It is never written."""
 
@@ -625,6 +633,7 @@ Body = (
     | TimerSkipped
     | MemoryWritten
     | Spawned
+    | Erased
     | Unreadable
 )
 BODIES: dict[str, type[Body]] = {body.__name__: body for body in get_args(Body) if body is not Unreadable}
@@ -641,7 +650,11 @@ Outcome = (
 
 
 class Event(Record):
-    """A clear envelope around a typed body. `usage`, `steps` and the two durations are what it is charged."""
+    """A clear envelope around a typed body. `usage`, `steps` and the two durations are what it is charged.
+
+    With a `family`, the log has only the body's outline, and the whole event `sealed` under that family's key.
+    A reader puts the body back and drops `sealed`, or empties it if the key has been destroyed.
+    """
 
     agent: str
     seq: int
@@ -653,6 +666,8 @@ class Event(Record):
     worked_ms: int = 0
     computer_ms: int = 0
     body: SkipValidation[Body]
+    family: str | None = None
+    sealed: bytes | None = None
 
     @property
     def id(self) -> str:

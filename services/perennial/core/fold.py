@@ -8,6 +8,7 @@ from perennial.core import (
     charges,
     compaction,
     computer,
+    erasure,
     prompt_size,
     retries,
     suspects,
@@ -39,11 +40,15 @@ from perennial.core.state import (
 
 def fold(state: State, event: Event) -> State:
     body = event.body
+    if event.sealed is not None or type(body) is e.Erased:
+        state = _erased(state, body, event)
     # Past an event that this release cannot read, only what keeps the inbox exact is still known.
-    if not state.unreadable or isinstance(body, e.MessageReceived | e.TimerSet):
+    elif not state.unreadable or isinstance(body, e.MessageReceived | e.TimerSet):
         state = _RULES[type(body)](state, body, event)
         if state.computer:
             state = state._replace(computer=computer.follow(state.computer, body))
+    if event.family != state.family:
+        state = state._replace(family=event.family)
     spent = state.spent.charged(cost, event.time) if (cost := cost_of(event)) else state.spent
     prompt = (
         state.prompt.plus(added(body)) if (added := prompt_size.ADDED_BY.get(type(body))) else state.prompt
@@ -69,6 +74,7 @@ def next_event(state: State, body: e.Body, now: int, usage: e.Usage | None = Non
         worked_ms=worked_ms,
         computer_ms=computer_ms,
         body=body,
+        family=None if type(body) is e.Erased else state.family,
     )
 
 
@@ -334,6 +340,17 @@ def _spawned(state: State, body: e.Spawned, _: Event) -> State:
     return state._replace(
         definition=body.definition, ancestors=body.ancestors, guardians=guardians, heard=body.heard
     )
+
+
+def _erased(state: State, body: e.Body, event: Event) -> State:
+    """An outline still says where the agent came from, and which computer it had."""
+    if isinstance(body, e.Erased):
+        return erasure.remains(state, f"Erased{body.by and f' by {body.by}'}. {body.why}".strip())
+    if isinstance(body, e.Forked | e.Spawned | e.DefinitionChanged):
+        state = _RULES[type(body)](state, body, event)
+    elif isinstance(body, e.ComputerAttached):
+        state = state._replace(computer=Computer(body.computer))
+    return erasure.remains(state)
 
 
 def _switched(state: State, body: e.Switched, _: Event) -> State:

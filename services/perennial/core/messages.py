@@ -5,6 +5,7 @@ from pydantic import Field
 from perennial.core.events import (
     ApprovalDecided,
     Blob,
+    Erased,
     Forked,
     Limit,
     MessageReceived,
@@ -93,7 +94,9 @@ class Heartbeat(Record):
     drainer: str
 
 
-Order = Fork | Spawn | Tell | StepOutcome | ModelChanged | ApprovalDecided | TimerSet | TimerCancelled
+Order = (
+    Fork | Spawn | Tell | StepOutcome | ModelChanged | ApprovalDecided | TimerSet | TimerCancelled | Erased
+)
 
 
 class Command(Record):

@@ -15,7 +15,7 @@ from perennial.core.text import instant
 # is folded again from its events.
 STATE_VERSION = 1
 
-Status = Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked"]
+Status = Literal["idle", "working", "retrying", "waiting", "held", "paused", "killed", "parked", "erased"]
 
 
 class Step(NamedTuple):
@@ -206,11 +206,12 @@ class State(NamedTuple):
     asked_since: int = 1  # No message that is owed a reply came before this event.
     timers: tuple[Timer, ...] = ()  # The soonest first.
     memory: tuple[tuple[str, str], ...] = ()  # Names and texts.
-    guardians: tuple[
-        tuple[str, str], ...
-    ] = ()  # Whom it works for, with their definitions. Its parent is last.
+    # Whom it works for, with their definitions. Its parent is last.
+    guardians: tuple[tuple[str, str], ...] = ()
     awaited: tuple[Awaited, ...] = ()
     nudged: bool = False  # A waiting steer is something other than an answer.
+    family: str | None = None  # Whose key seals its events.
+    erased: str | None = None
 
     @property
     def first_seq(self) -> int:
@@ -316,6 +317,8 @@ class State(NamedTuple):
 
     def status(self) -> tuple[Status, str]:
         """A word for what the agent is doing, and the reason if it is not getting on."""
+        if self.erased:
+            return "erased", self.erased
         if self.stop:
             return "killed" if self.stop.kills else "paused", self.stop.reason
         if reason := self.unreadable or self.held:
@@ -332,7 +335,9 @@ class State(NamedTuple):
             for asking in self.askings:
                 if asking.misses and not asking.step.running:
                     miss = next((m for m in asking.misses if m.failure == "denied"), asking.misses[-1])
-                    return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {miss.error}"
+                    # This is stored in the clear, and a provider's words can quote the prompt.
+                    said = miss.failure if self.family else miss.error
+                    return "held" if miss.failure == "denied" else "retrying", f"{miss.profile}: {said}"
             if waiting := next((call.waiting for call in self.turn.calls if call.waiting), None):
                 whom = ", ".join(self.unanswered(waiting)[:5])
                 what = {"time": "Asleep", "person": "For a person", "answers": f"For {whom}"}[waiting.on]

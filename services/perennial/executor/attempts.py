@@ -35,7 +35,6 @@ from perennial.executor.steps.work import Result, Work
 from perennial.executor.throttle import Throttle
 from perennial.history.live import Draft, Live
 from perennial.history.reader import History
-from perennial.store import Store
 
 if TYPE_CHECKING:
     from perennial.executor.tracing.spans import Spans
@@ -52,7 +51,7 @@ class Attempt:
 
     intent: Intent
     work: Work
-    on_end: Callable[["Attempt", Result], None]
+    on_end: Callable[["Attempt", Result], object]
     permit: Permit | None = None
     task: asyncio.Task[None] | None = None
     began: float = 0  # When it did, by the monotonic clock.
@@ -65,7 +64,6 @@ class Attempts:
     """No new turn starts while `limit` attempts are open."""
 
     models: Models
-    store: Store
     history: History
     live: Live
     holds: Holds
@@ -167,7 +165,7 @@ class Attempts:
     async def _perform(self, intent: Intent, work: Work) -> Result:
         if type(intent) is ToolStarted:
             return await call_tool(
-                work, intent, self.store, self.history.events, self.isolation, self.computers, self.builtins
+                work, intent, self.history.events, self.isolation, self.computers, self.builtins
             )
         if type(intent) is ComputerCalled:
             return await self.computers.perform(work, intent)
@@ -179,7 +177,7 @@ class Attempts:
         draft = Draft(work.state.agent, intent.step, intent.attempt)
         on_text = timing_first_text(intent.profile.name, partial(self.live.write, draft))
         try:
-            result = await call_model(work, intent, self.models, self.store, on_text)
+            result = await call_model(work, intent, self.models, on_text)
         finally:
             self.live.discard(draft)
         if type(result[0]) is ModelAnswered:

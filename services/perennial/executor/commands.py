@@ -7,20 +7,24 @@ from confluent_kafka import Message
 
 from perennial.core import timers
 from perennial.core.calls import parse_arguments
+from perennial.core.erasure import root_of
 from perennial.core.events import (
     ApprovalDecided,
+    Erased,
     Event,
     MessageReceived,
     ModelChanged,
     StepInterrupted,
     TimerCancelled,
     TimerSet,
+    TurnEnded,
 )
-from perennial.core.ids import check_agent, split
+from perennial.core.ids import check_agent, split, tenant_of
 from perennial.core.mailbox import MAX_WAITING_BYTES, size_of, why_full
 from perennial.core.messages import Command, Fork, Heartbeat, Order, Spawn, StepOutcome, Tell
 from perennial.core.seen import has_seen
 from perennial.core.state import Step
+from perennial.executor.bodies import INLINE_RESULT_BYTES, fits, store_text
 from perennial.executor.dead_letters import dead_letter
 from perennial.executor.drainer import SILENCE_SECONDS
 from perennial.executor.residents import Resident
@@ -70,7 +74,7 @@ class Commands:
         await term.writer.catch_up(2000)
         await term.residents.load({agent for _, agent, _ in commands})
         for record, agent, body in commands:
-            await term.residents.load([agent])
+            body = await self._prepare(agent, body)
             try:
                 self._obey(term.residents[agent], body, {COMMANDS: (record.offset() or 0) + 1})
             except (TooLarge, _Refused) as error:
@@ -78,6 +82,22 @@ class Commands:
         # A command that changed nothing must not be read again, when it might. Heartbeats can be.
         if commands or len(records) > 100:
             term.writer.append(None, None, None, {COMMANDS: (records[-1].offset() or 0) + 1})
+
+    async def _prepare(self, agent: str, command: Order) -> Order:
+        """Load the agent, with a key if this creates it, and store a long message."""
+        residents, families = self._term.residents, {}
+        if isinstance(command, Fork | Spawn):
+            families[agent] = root_of(agent, command.event.ancestors)
+        elif isinstance(command, TimerSet) or (isinstance(command, Tell) and command.creates):
+            families[agent] = agent
+        await residents.load([agent], families)
+        field = "message" if isinstance(command, Tell) else "task"
+        message: MessageReceived | None = getattr(command, field, None)
+        if not message or fits(message.text, INLINE_RESULT_BYTES) or residents[agent].state.erased:
+            return command
+        text, full = await store_text(residents[agent].store, tenant_of(agent), message.text)
+        await residents.load([agent], families)
+        return command.model_copy(update={field: message.model_copy(update={"text": text, "full": full})})
 
     def _addressee(self, record: Message, command: Command) -> str:
         agent = check_agent((record.key() or b"").decode())
@@ -97,6 +117,12 @@ class Commands:
     ) -> None:
         term, state = self._term, resident.state
         match command:
+            case Erased() if state.family and state.seq:
+                self._erase(resident, command, read)
+            case Tell(message=message) if state.erased and not message.answers:
+                raise _Refused(f"{state.agent} has been erased.")
+            case _ if state.erased:
+                pass
             case Fork() | Spawn():
                 self._begin(resident, command, read)
             case Tell(message=message):
@@ -124,13 +150,30 @@ class Commands:
                     term.record(resident, command, read=read)
         term.rouse(resident)
 
+    def _erase(self, resident: Resident, erased: Erased, read: Positions) -> None:
+        term = self._term
+        term.services.history.keyring.forget(resident.state.family or "")
+        term.abort(resident, "It was erased.")
+        if resident.state.turn:
+            term.record(resident, TurnEnded(status="cancelled", text="It was erased."))
+        term.record(resident, erased, read=read)
+        term.residents.forget(resident)
+
     def _begin(self, resident: Resident, command: Fork | Spawn, read: Positions) -> None:
         """The position goes with the last of its events, so after a crash between them it is read again."""
         body, task = command.event, command.task
         if not (state := resident.state).seq:
             parent = command.parent if isinstance(command, Fork) else None
             seq = (split(parent)[1] or 0) + 1 if parent else 1
-            first = Event(agent=state.agent, seq=seq, parent=parent, type=body.type, time=now_ms(), body=body)
+            first = Event(
+                agent=state.agent,
+                seq=seq,
+                parent=parent,
+                type=body.type,
+                time=now_ms(),
+                body=body,
+                family=state.family,
+            )
             self._term.append(resident, first, None if task else read)
         if not task:
             return

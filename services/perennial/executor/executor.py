@@ -39,6 +39,7 @@ from perennial.log.kafka import Kafka
 from perennial.log.membership import Membership
 from perennial.log.topics import resized
 from perennial.log.writer import Journal
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import first_of, in_thread, patiently, together
@@ -73,11 +74,13 @@ class Executor:
             # Now, because a hand-over must not depend on the registry.
             await kafka.encoder(Command, kafka.topics.commands)
 
-            history = History(kafka.topics, kafka.codec, redis, store, repairs=True)
+            keyring = Keyring(store, kafka.topics.identity, settings.encryption_key)
+            await keyring.check()
+            history = History(kafka.topics, kafka.codec, redis, keyring, repairs=True)
             live, holds = Live(redis, history.namespace), Holds(models)
             colleagues, search = (
-                Colleagues(kafka, history, store),
-                Search(store, kafka.topics.identity, history.events),
+                Colleagues(kafka, history),
+                Search(keyring, kafka.topics.identity, history.events),
             )
             replies = Replies(kafka, settings.reply_topics, colleagues)
             stack.push_async_callback((interpreter := Interpreter()).close)
@@ -87,14 +90,13 @@ class Executor:
             throttle = Throttle(redis, history.namespace)
             attempts = Attempts(
                 models,
-                store,
                 history,
                 live,
                 holds,
                 replies,
                 Isolation(files) if files else None,
                 computers,
-                Builtins(store, search, interpreter, colleagues),
+                Builtins(search, interpreter, colleagues),
                 throttle,
                 await stack.enter_async_context(open_spans(kafka.topics.identity)),
                 settings.max_steps,
@@ -118,7 +120,9 @@ class Executor:
                 throttle,
                 Indexing(search),
             )
-            yield cls(services, live)
+            executor = cls(services, live)
+            await stack.enter_async_context(definitions.connected(executor._wake_held))
+            yield executor
 
     @property
     def partitions(self) -> list[int]:
@@ -149,6 +153,10 @@ class Executor:
 
     def _terms(self) -> list[Term]:
         return [partition.serving for partition, _ in self._partitions.values() if partition.serving]
+
+    def _wake_held(self) -> None:
+        for term in self._terms():
+            term.wake_held()
 
     async def _serve(self, on_ready: Callable[[], None]) -> None:
         services = self._services

@@ -93,10 +93,11 @@ class Intake:
                 INBOX_WAITS.observe(max(now_ms() - letters[0].origin.time, 0) / 1000)
                 if slow := [job for letter in letters if (job := await self._open(letter))]:
                     await together(slow)
-                await term.residents.load(agents := {letter.agent for letter in letters if letter.body})
+                agents = {letter.agent: letter.agent for letter in letters if letter.body}
+                await term.residents.load(agents, families=agents)
                 if excess := self._excess(letters):
                     await together(excess)
-                    await term.residents.load(agents)
+                    await term.residents.load(agents, families=agents)
                 self._record(letters)
                 await self._services.turnstile.after(len(letters))
 
@@ -109,7 +110,9 @@ class Intake:
             if not (body := letter.body):
                 continue
             state = self._term.residents[letter.agent].state
-            if letter.deliver_at:
+            if state.erased:
+                reason: str | None = f"{letter.agent} has been erased, and its ID cannot be used again."
+            elif letter.deliver_at:
                 wanted = [*delayed.get(letter.agent, ()), timers.delayed(body, letter.deliver_at)]
                 if not (reason := timers.why_no_room(state, *wanted)):
                     delayed[letter.agent] = wanted
@@ -212,7 +215,11 @@ class Intake:
         crashpoints.reach("forwarded")
 
     async def _upload(self, letter: _Letter, message: InboxMessage, body: MessageReceived) -> None:
-        store, tenant = self._services.store, tenant_of(letter.agent)
+        await self._term.residents.load([letter.agent], families={letter.agent: letter.agent})
+        if (resident := self._term.residents[letter.agent]).state.erased:
+            letter.body = body  # To be refused.
+            return
+        store, tenant = resident.store, tenant_of(letter.agent)
         text, full = body.text, None
         if not fits(text, letter.inline_bytes):
             text, full = await store_text(store, tenant, text)

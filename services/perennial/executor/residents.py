@@ -2,16 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from perennial.core.erasure import remains
 from perennial.core.state import State
 from perennial.executor.attempts import Attempt
 from perennial.executor.transcript import Transcript
 from perennial.history.projector import Projector
 from perennial.history.reader import History
-from perennial.tasks import patiently
+from perennial.sealing import Destroyed, Key
+from perennial.store import Store
+from perennial.tasks import patiently, together
 
 IDLE_SECONDS = 120
 # For the whole executor. A conversation that is still cached is not read and decoded again.
@@ -24,6 +27,8 @@ class Resident:
 
     state: State
     transcript: Transcript
+    store: Store  # For its large bodies.
+    key: Key | None = None
     attempts: list[Attempt] = field(default_factory=list)
     uncommitted: int = 0
     offset: int = 0
@@ -37,13 +42,27 @@ class Residents(dict[str, Resident]):
         self._traced = traced
         self._loading = asyncio.Lock()
 
-    async def load(self, agents: Collection[str]) -> None:
-        """On return they are all resident, until the caller next awaits."""
+    async def load(self, agents: Collection[str], families: Mapping[str, str] | None = None) -> None:
+        """On return they are all resident, until the caller next awaits.
+
+        `families` has, for agents that the caller will create if they are new, the family that each is born into.
+        """
+        keyring = self._history.keyring
         # One load at a time, or a slow one could bring back a state that others have since moved on from.
         async with self._loading:
             while missing := [agent for agent in agents if agent not in self]:
                 for state in await patiently(partial(self._read, missing)):
-                    self[state.agent] = Resident(state, Transcript(state, self._history.events, self._traced))
+                    key = await patiently(partial(keyring.key, state.family)) if state.family else None
+                    self[state.agent] = self._resident(
+                        remains(state) if state.family and not key else state, key
+                    )
+            if families and keyring.is_on:
+                new = [each for each in families.items() if not self[each[0]].state.seq]
+                await together(self._give_key(agent, family) for agent, family in new)
+
+    def forget(self, resident: Resident) -> None:
+        """Drop all that an erased agent has left in memory."""
+        resident.transcript, resident.key = Transcript(resident.state, self._history.events), None
 
     def evict(self, share: float) -> None:
         """Forget idle agents that Redis has all of, beyond this partition's `share` of the cache."""
@@ -59,6 +78,19 @@ class Residents(dict[str, Resident]):
             room -= resident.transcript.size
             if room < 0 or resident.used < oldest:
                 del self[resident.state.agent]
+
+    def _resident(self, state: State, key: Key | None) -> Resident:
+        store = key.store if key else self._history.keyring.plain
+        return Resident(state, Transcript(state, self._history.events, self._traced), store, key)
+
+    async def _give_key(self, agent: str, family: str) -> None:
+        if self[agent].state.family == family:
+            return
+        try:
+            key = await patiently(partial(self._history.keyring.for_newborn, agent, family))
+            self[agent] = self._resident(State(agent, family=family if key else None), key)
+        except Destroyed:
+            self[agent] = self._resident(remains(State(agent, family=family)), None)
 
     async def _read(self, agents: list[str]) -> list[State]:
         return await self._history.states(self._partition, agents, at_least=self._projector.offset)

@@ -82,7 +82,7 @@ async def _others_in(scopes: set[str], term: Term) -> list[str]:
     return [
         each.id
         for each in await term.services.history.summaries(term.partition)
-        if each.status != "idle" or (kills and each.computer and each.time > since)
+        if each.status not in ("idle", "erased") or (kills and each.computer and each.time > since)
         if not scopes.isdisjoint(
             scopes_of(each.id, each.definition, each.ancestors) + scopes_above(each.guardians)
         )

@@ -80,6 +80,7 @@ class Term:
         self._queued: dict[str, None] = {}  # Agents to look at, in order, as there is room.
         self._has_queued = asyncio.Event()
         self._pauses: dict[str, asyncio.TimerHandle] = {}
+        self._held: set[str] = set()
         self._ending = False
 
     @property
@@ -103,7 +104,8 @@ class Term:
 
         For an intent, `permit` is the one that it runs under.
         """
-        record = self.services.encode(event)
+        encode, key = self.services.encode, resident.key
+        record = key.seal(event, encode) if key and event.family else encode(event)
         if len(record) > MAX_RECORD_BYTES:  # Kafka would refuse it, and cost every agent here its owner.
             raise TooLarge(f"It takes {len(record):,} bytes, and an event can have {MAX_RECORD_BYTES:,}.")
         state = resident.state = fold(resident.state, event)
@@ -111,7 +113,7 @@ class Term:
         resident.uncommitted += 1
         attempt = settles = None
         if isinstance(event.body, Intent):
-            work = Work(state, deployed, resident.transcript, self.writer.epoch)
+            work = Work(state, deployed, resident.transcript, resident.store, self.writer.epoch)
             resident.attempts.append(attempt := Attempt(event.body, work, self._ended, permit))
             self.services.attempts.open(attempt)
         elif permit and permit.claim and isinstance(event.body, Outcome):
@@ -140,6 +142,8 @@ class Term:
             if type(move) is Wait:
                 break
             self.append(resident, next_event(state, move, now), deployed=code, permit=permit)  # type: ignore[arg-type]
+        if state.held:
+            self._held.add(state.agent)
         if move.until:
             self._pause(state, code, (move.until - now) / 1000)
         if due := state.due:
@@ -168,6 +172,11 @@ class Term:
     def wake(self, agent: str) -> None:
         self._queued[agent] = None
         self._has_queued.set()
+
+    def wake_held(self) -> None:
+        held, self._held = self._held, set()
+        for agent in held:
+            self.wake(agent)
 
     async def keep_waking(self) -> None:
         while True:
@@ -258,12 +267,16 @@ class Term:
 
     def _ended(self, attempt: Attempt, result: Result) -> None:
         try:
-            self._conclude(attempt, result)
+            resident = self._conclude(attempt, result)
+            if resident.state.turn:
+                self.advance(resident)
+            else:
+                self.rouse(resident)
         except Exception as error:  # Nothing awaits this call, so fall back on what the log has.
             log.exception("The outcome of step %s could not be recorded.", attempt.intent.step)
             self.writer.close(f"an internal error ({type(error).__name__})")
 
-    def _conclude(self, attempt: Attempt, result: Result) -> None:
+    def _conclude(self, attempt: Attempt, result: Result) -> Resident:
         resident, intent = self.residents[attempt.work.state.agent], attempt.intent
         resident.attempts.remove(attempt)
         try:
@@ -277,10 +290,17 @@ class Term:
                 StepInterrupted(step=intent.step, attempt=intent.attempt, reason=reason, culprit=True),
                 result[1],
             )
-        if resident.state.turn:
-            self.advance(resident)
-        else:
-            self.rouse(resident)
+        return resident
+
+    def abort(self, resident: Resident, reason: str) -> None:
+        """End all the agent's steps, wherever they run, and start nothing in their place."""
+        for attempt in list(resident.attempts):
+            attempt.aborted, attempt.on_end = reason, self._conclude
+            self.services.attempts.interrupt(attempt, reason)
+        for step in list(resident.state.running()):
+            self.record(
+                resident, StepInterrupted(step=step.id, attempt=step.attempt, reason=reason, stopped=True)
+            )
 
     def recover(self, resident: Resident) -> None:
         """Deal with attempts that the log shows as running, and that this term did not start."""

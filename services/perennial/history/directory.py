@@ -1,30 +1,13 @@
-"""How an agent is stored: its folded state, and its entry in the partition's directory."""
+"""An agent's entry in its partition's directory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
 
-from perennial.core.state import STATE_VERSION, State, Status
+from perennial.core.state import State, Status
 from perennial.history.packs import Block, Forest
-
-_STATE = TypeAdapter(State)
-_VERSION = b"%d " % STATE_VERSION
-
-
-def dump_state(state: State) -> bytes:
-    return _VERSION + orjson.dumps(state, default=tuple)
-
-
-def load_state(stored: bytes) -> State | None:
-    """None for a state that must be folded again: another release's, or one whose events may be readable now."""
-    try:
-        state = _STATE.validate_json(stored[len(_VERSION) :]) if stored.startswith(_VERSION) else None
-    except ValidationError:
-        return None
-    return state if state and not state.unreadable else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +29,7 @@ class Summary:
     computer: str | None
     guardians: Sequence[Sequence[str]]  # Whom it works for, each with its definition.
     due: int | None  # When its next timer, wait or approval runs out.
+    family: str | None  # Whose key seals it, until it is erased.
 
     @classmethod
     def of(cls, state: State) -> "Summary":
@@ -66,7 +50,16 @@ class Summary:
             computer=state.computer.id if state.computer else None,
             guardians=[list(each) for each in state.guardians],
             due=state.due,
+            family=state.family,
         )
+
+    def dump(self) -> list[Any]:
+        return [getattr(self, field) for field in self.__slots__]
+
+    @classmethod
+    def load(cls, fields: list[Any]) -> "Summary":
+        """A later release may have added some."""
+        return cls(*fields[: len(cls.__slots__)])
 
 
 class Entry(NamedTuple):
@@ -78,10 +71,10 @@ class Entry(NamedTuple):
 
     def dump(self) -> bytes:
         # The projection's scripts read the leading number.
-        summary = [getattr(self.summary, field) for field in Summary.__slots__]
+        summary = self.summary.dump()
         return b"%d " % self.forest[-1].last + orjson.dumps([summary, self.awake, self.forest], default=tuple)
 
     @classmethod
     def load(cls, stored: bytes) -> "Entry":
         summary, awake, forest = orjson.loads(stored.partition(b" ")[2])
-        return cls(Summary(*summary[: len(Summary.__slots__)]), awake, [Block(*fields) for fields in forest])
+        return cls(Summary.load(summary), awake, [Block(*fields) for fields in forest])

@@ -6,11 +6,12 @@ from uuid import uuid4
 
 from perennial import crashpoints
 from perennial.core.state import State
-from perennial.history.directory import Entry, Summary, dump_state, load_state
+from perennial.history.directory import Entry, Summary
 from perennial.history.packs import PackBuilder
 from perennial.history.projection import Stale
 from perennial.history.reader import History
 from perennial.history.snapshots import Directory
+from perennial.history.states import open_state, seal_states
 from perennial.store import Lost
 
 
@@ -26,18 +27,20 @@ async def pack(history: History, partition: int) -> int:
         by_agent[agent][int(seq)] = event
     states: list[State] = []
     for agent, loose in by_agent.items():
-        states.append(load_state(stored_states[agent]) or await history.state_at(agent.decode(), max(loose)))
+        state = await open_state(stored_states[agent], history.keyring)
+        states.append(state or await history.state_at(agent.decode(), max(loose)))
+    heads = await seal_states(states, history.keyring)
     before = await projection.agents([state.agent for state in states], meta.cursor.offset)
     # Unique, so that a replaced owner which is still packing overwrites nothing.
     builder = PackBuilder(f"{meta.cursor.offset:020d}-{uuid4().hex[:8]}")
 
     def build() -> Directory:
         entries = {}
-        for state, loose, stored in zip(states, by_agent.values(), before, strict=True):
+        for state, head, loose, stored in zip(states, heads, by_agent.values(), before, strict=True):
             forest = Entry.load(stored.entry).forest if stored.entry else []
             if forest and forest[-1].last + 1 != min(loose):
                 raise Stale(f"Partition {partition} was packed by another executor.")
-            forest = builder.add(forest, min(loose), [loose[seq] for seq in sorted(loose)], dump_state(state))
+            forest = builder.add(forest, min(loose), [loose[seq] for seq in sorted(loose)], head)
             entries[state.agent] = Entry(Summary.of(state), state.needs_a_look, forest).dump()
         return entries
 

@@ -27,7 +27,7 @@ from redis.exceptions import NoScriptError
 
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.core.state import State
-from perennial.history.directory import Entry, dump_state
+from perennial.history.directory import Entry
 from perennial.history.snapshots import Directory, Snapshot
 from perennial.log.cursor import Cursor
 from perennial.settings import Settings
@@ -35,6 +35,7 @@ from perennial.settings import Settings
 _SCRIPT = files(__package__).joinpath("projection.lua").read_bytes()
 _SCRIPT_SHA = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _PORTION = 2000
+_AT_REST = "idle", "erased"
 
 
 class Stale(Unavailable):
@@ -110,8 +111,8 @@ class Projection:
         with redis_errors():
             return _meta(await self._redis.hgetall(self._meta))
 
-    async def append(self, expected: int, cursor: Cursor, changes: Changes) -> int:
-        """Move from offset `expected` to `cursor`. Returns how many bytes are now loose."""
+    async def append(self, expected: int, cursor: Cursor, changes: Changes, stored: list[bytes]) -> int:
+        """Move from offset `expected` to `cursor`. `stored` are the states, dumped. Returns the bytes now loose."""
         states = changes.states.values()
         awake = {state.agent for state in states if state.needs_a_look}
         due = {state.agent: at for state in states if (at := state.due)}
@@ -122,13 +123,13 @@ class Projection:
             cursor.offset,
             orjson.dumps(cursor),
             sum(map(len, changes.events.values())),
-            *_counted([part for state in states for part in (state.agent, dump_state(state))]),
+            *_counted(list(chain.from_iterable(zip(changes.states, stored, strict=True)))),
             *_counted(list(chain.from_iterable(changes.events.items()))),
             *_listed(list(awake), due, children),
             *_counted([agent for agent in changes.states if agent not in awake]),
             *_counted([agent for agent in changes.states if agent not in due]),
             *_counted(
-                [f"{g} {agent}" for agent, above, status in children if status == "idle" for g, _ in above]
+                [f"{g} {agent}" for agent, above, status in children if status in _AT_REST for g, _ in above]
             ),
         )
         return loose_bytes
@@ -274,7 +275,7 @@ def _listed(
     pairs = (
         f"{each[0]} {agent}"
         for agent, guardians, status in children
-        if status != "idle"
+        if status not in _AT_REST
         for each in guardians
     )
     scored = [part for agent, at in due.items() for part in (at, agent)]

@@ -20,6 +20,7 @@ from perennial.core.state import State
 from perennial.history.packer import pack
 from perennial.history.projection import Changes, Stale
 from perennial.history.reader import History
+from perennial.history.states import seal_states
 from perennial.log.cursor import Cursor
 from perennial.log.kafka import Kafka
 from perennial.store import Lost
@@ -97,7 +98,8 @@ class Projector:
         return taken
 
     async def _write(self, expected: int, cursor: Cursor, changes: Changes) -> None:
-        self._loose_bytes = await self._projection.append(expected, cursor, changes)
+        stored = await seal_states(changes.states.values(), self._history.keyring)
+        self._loose_bytes = await self._projection.append(expected, cursor, changes, stored)
         self.offset = max(self.offset, cursor.offset)
 
     async def _replay(self, end: int) -> Cursor:
@@ -134,7 +136,7 @@ class Projector:
             raise Stale(f"Another executor is projecting partition {self._partition}.")
         for agent, record in zip(keys, records, strict=True):
             state, raw = changes.states[agent], record.value() or b""
-            event = await self._kafka.codec.event(raw, agent, state.seq + 1)
+            event = await self._history.event(raw, agent, state.seq + 1)
             changes.states[agent] = fold(state, event)
             changes.events[event.id] = raw
         return changes

@@ -8,17 +8,21 @@ from typing import NamedTuple
 from redis.asyncio import Redis
 
 from perennial.core import ids
+from perennial.core.erasure import root_of
 from perennial.core.errors import PerennialError
 from perennial.core.events import Event
 from perennial.core.fold import fold
 from perennial.core.state import State
-from perennial.history.directory import Entry, Summary, load_state
+from perennial.history.directory import Entry, Summary
 from perennial.history.packs import Packs
 from perennial.history.projection import Projection, Stale, Stored
 from perennial.history.snapshots import Snapshots
+from perennial.history.states import load_state, open_state, summary_in
 from perennial.log.codec import Codec
 from perennial.log.topics import Topics
-from perennial.store import Lost, Store
+from perennial.sealing import Keyring
+from perennial.sealing.events import read_event
+from perennial.store import Lost
 from perennial.tasks import together
 
 # The version of the layout in Redis and in the object store.
@@ -43,15 +47,19 @@ class History:
     """With `repairs`, a missing or damaged pack has its partition rebuilt from Kafka."""
 
     def __init__(
-        self, topics: Topics, codec: Codec, redis: Redis, store: Store, repairs: bool = False
+        self, topics: Topics, codec: Codec, redis: Redis, keyring: Keyring, repairs: bool = False
     ) -> None:
         self._topics, self._codec, self._repairs = topics, codec, repairs
+        self.keyring, store = keyring, keyring.plain
         self.namespace = f"perennial:{FORMAT}:{topics.identity}"
         self.shelves = []
         for partition in range(topics.partitions):
             folder = f"history/{FORMAT}/{topics.identity}/{partition}"
             projection = Projection(redis, self.namespace, partition)
             self.shelves.append(Shelf(projection, Packs(store, f"{folder}/packs"), Snapshots(store, folder)))
+
+    async def event(self, record: bytes, agent: str, seq: int) -> Event:
+        return await read_event(record, agent, seq, self._codec, self.keyring)
 
     async def states(self, partition: int, agents: Sequence[str], at_least: int = 0) -> list[State]:
         """The states as of offset `at_least` or later. An agent that does not exist has `seq` 0."""
@@ -88,7 +96,7 @@ class History:
         if entry:
             async with self._repairing(entry):
                 start = await shelf.packs.state_at_or_before(entry.forest, seq)
-        earlier = start and load_state(start[1])
+        earlier = start and await open_state(start[1], self.keyring)
         return await self._fold(earlier or State(state.agent, seq=state.first_seq - 1), seq)
 
     async def events(self, agent: str, first: int, last: int) -> AsyncIterator[Event]:
@@ -98,6 +106,8 @@ class History:
             state = await self.state(agent)
             if state.seq < last:
                 raise Stale(f"Redis does not have {agent}@{last} yet.")
+            if state.erased:
+                self.keyring.forget(root_of(agent, state.ancestors))
             spans.append((agent, max(first, state.first_seq), last))
             agent, last = (state.forked_from or "").partition("@")[0], min(last, state.first_seq - 1)
         for span in reversed(spans):
@@ -108,15 +118,17 @@ class History:
         states, entries = await self.shelves[partition].projection.everyone()
         summaries = [Entry.load(entry).summary for agent, entry in entries.items() if agent not in states]
         for agent, stored in states.items():
-            summaries.append(Summary.of(load_state(stored) or await self.state(agent.decode())))
+            summaries.append(summary_in(stored) or Summary.of(await self.state(agent.decode())))
         return summaries
 
     async def _unpack(self, agent: str, stored: Stored) -> State:
         entry = Entry.load(stored.entry) if stored.entry else None
+        if stored.state and (state := await open_state(stored.state, self.keyring)):
+            return state
         if entry and not stored.state:
             async with self._repairing(entry):
                 found = await self._shelf(agent).packs.state_at_or_before(entry.forest, entry.forest[-1].last)
-            if state := found and load_state(found[1]):
+            if state := found and await open_state(found[1], self.keyring):
                 return state
         # Another release folded this agent, so we fold it again.
         first = entry.forest[0].since if entry else await self._shelf(agent).projection.first_loose(agent)
@@ -136,7 +148,7 @@ class History:
                 async with self._repairing(entry):
                     records = await shelf.packs.events(entry.forest, first, upto) + records
             for seq, record in enumerate(records, first):
-                yield await self._codec.event(record, agent, seq)
+                yield await self.event(record, agent, seq)
                 if seq % _DECODED_AT_ONCE == 0:
                     await asyncio.sleep(0)  # A long history must not hold up other agents.
             if first + len(records) <= upto:

@@ -96,6 +96,9 @@ class Book:
             self.running[event.agent] = Running(event.agent, body.type, "", event.time, body.reserved)
         elif kind is e.TurnEnded or kind is e.ComputerSuspended:
             self._close(event.agent)
+        elif kind is e.Erased:  # An owner that found the key gone could not name the steps.
+            for id in [id for id, each in self.running.items() if each.agent == event.agent]:
+                self._close(id)
         elif kind in _OUTCOMES:
             self._close(body.step)  # type: ignore[union-attr]
 

@@ -123,6 +123,16 @@ class Admin:
         asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition, offset)])
         self._ask_coordinator(self._client.alter_consumer_group_offsets, asked)
 
+    def keeps_for(self, topics: list[str]) -> dict[str, int | None]:
+        """The longest that each keeps a record, in milliseconds, or None for ever. Kafka deletes whole segments."""
+        found: dict[str, int | None] = {}
+        asked = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
+        for resource, future in self._client.describe_configs(asked).items():
+            config = {name: entry.value for name, entry in self._result(future).items()}
+            retention = int(config.get("retention.ms", -1)) if "delete" in config["cleanup.policy"] else -1
+            found[resource.name] = None if retention < 0 else retention + int(config.get("segment.ms", 0))
+        return found
+
     def members(self, group: str) -> int:
         answers = self._client.describe_consumer_groups([group], request_timeout=TIMEOUT)
         return len(self._result(answers[group]).members)

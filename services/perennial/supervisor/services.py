@@ -9,6 +9,7 @@ from perennial.history.reader import History
 from perennial.ledger.balances import Balances
 from perennial.ledger.spenders import Board
 from perennial.log.kafka import Kafka
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.supervisor.outbox import Outbox
@@ -39,7 +40,9 @@ class Services:
             Switchboard.open(settings, kafka) as switchboard,
         ):
             assert isinstance(switchboard, Switchboard)
-            history = History(kafka.topics, kafka.codec, redis, store)
+            history = History(
+                kafka.topics, kafka.codec, redis, Keyring(store, kafka.topics.identity)
+            )  # It needs no key.
             place = redis, history.namespace, kafka.topics.partitions
             balances, spenders, outbox = Balances(*place), Spenders(Board(*place)), await Outbox.open(kafka)
             yield cls(settings, policy, kafka, store, history, balances, switchboard, outbox, spenders)

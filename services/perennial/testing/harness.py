@@ -30,6 +30,7 @@ from perennial.executor.steps.work import Result, Work
 from perennial.executor.transcript import Transcript
 from perennial.history.search import Search
 from perennial.interpreter import Interpreter
+from perennial.sealing import Keyring
 from perennial.store import Store
 
 # A fixed clock makes prompts the same on every run.
@@ -125,15 +126,21 @@ class Harness:
         return fork
 
     async def _run(self, until: int | None = None) -> None:
+        async with self._definitions.connected():
+            await self._play(until)
+
+    async def _play(self, until: int | None) -> None:
         """With no `until`, the clock moves only while a turn sleeps or backs off."""
         running: set[asyncio.Task[Result]] = set()
         waited = self._state.status()[0] != "held"  # A turn that was held before this ask gets one more try.
-        builtins = Builtins(self._store, Search(self._store, "harness", self._read), Interpreter(), None)
+        builtins = Builtins(
+            Search(Keyring(self._store, "harness"), "harness", self._read), Interpreter(), None
+        )
         limit = len(self.events) + MAX_EVENTS_PER_ASK
         try:
             while len(self.events) < limit:
-                deployed = self._definitions.resolve(self._state)
-                assert not isinstance(deployed, Missing)
+                if isinstance(deployed := self._definitions.resolve(self._state), Missing):
+                    raise NoAnswer(f"{self.id} is held. {deployed.reason}")
                 # Alone, it has all its budgets to itself.
                 own = tuple(each.model_copy(update={"scope": "agent"}) for each in deployed.definition.limits)
                 move = decide(self._state, replace(deployed.definition, limits=own), self._now)
@@ -141,7 +148,7 @@ class Harness:
                 if not isinstance(move, Wait):
                     self._record(move)
                     if isinstance(move, e.Intent):
-                        work = Work(self._state, deployed, self._transcript)
+                        work = Work(self._state, deployed, self._transcript, self._store)
                         running.add(asyncio.create_task(self._perform(move, work, builtins)))
                 elif running:
                     done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -174,13 +181,13 @@ class Harness:
 
     async def _perform(self, intent: e.Intent, work: Work, builtins: Builtins) -> Result:
         if isinstance(intent, e.ModelCalled):
-            return await call_model(work, intent, self._model, self._store, lambda text: None)
+            return await call_model(work, intent, self._model, lambda text: None)
         if isinstance(intent, e.CompactionStarted):
             return await clear(work, intent)
         if isinstance(intent, e.ComputerCalled):
             return await self._computers.perform(work, intent)
         assert isinstance(intent, e.ToolStarted)
-        result = await call_tool(work, intent, self._store, self._read, None, self._computers, builtins)
+        result = await call_tool(work, intent, self._read, None, self._computers, builtins)
         if self._crashes[intent.name] > 0:
             self._crashes[intent.name] -= 1
             return e.StepInterrupted(

@@ -10,13 +10,13 @@ from perennial.client.connection import Connection
 from perennial.client.export.atif import document
 from perennial.core.events import Blob, Event
 from perennial.core.ids import tenant_of
-from perennial.store import Lost, body_path
+from perennial.store import Lost, Store, body_path
 
 Format = Literal["jsonl", "atif"]
 
 
 def json_form(event: Event) -> dict[str, Any]:
-    envelope = event.model_dump(mode="json", exclude={"body"})
+    envelope = event.model_dump(mode="json", exclude={"body", "family", "sealed"})
     return {"id": event.id, **envelope, "body": event.body.model_dump(mode="json")}
 
 
@@ -25,7 +25,7 @@ class Exporter(Connection):
         """The lineage so far, or up to `agent@seq`, in pieces of ASCII text."""
         state = await self._state(event_or_agent)
         events = self._history.events(state.agent, 1, state.seq)
-        stored = partial(self._stored, state.agent)
+        stored = partial(_stored, await self._keyring.store_of(state), state.agent)
         if format == "atif":
             async for piece in document(state, events, stored):
                 yield piece
@@ -36,8 +36,9 @@ class Exporter(Connection):
                 form["body"]["text"] = (await stored(full)).decode()
             yield json.dumps(form) + "\n"
 
-    async def _stored(self, agent: str, blob: Blob) -> bytes:
-        data = await self._store.get(path := body_path(tenant_of(agent), blob))
-        if sha256(data).hexdigest() != blob.sha256:
-            raise Lost(f"{path} in the object store is damaged. Restore it from a backup.")
-        return data
+
+async def _stored(store: Store, agent: str, blob: Blob) -> bytes:
+    data = await store.get(path := body_path(tenant_of(agent), blob))
+    if sha256(data).hexdigest() != blob.sha256:
+        raise Lost(f"{path} in the object store is damaged. Restore it from a backup.")
+    return data

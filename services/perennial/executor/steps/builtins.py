@@ -18,7 +18,6 @@ from perennial.executor.steps.script import run_leg
 from perennial.executor.steps.work import Work
 from perennial.history.search import Search
 from perennial.interpreter import Interpreter
-from perennial.store import Store
 from perennial.tasks import patiently
 
 Ending = Returned | e.CallWaiting | e.ScriptSuspended
@@ -28,7 +27,6 @@ Ending = Returned | e.CallWaiting | e.ScriptSuspended
 class Builtins:
     """With no `colleagues`, there are no other agents."""
 
-    store: Store
     search: Search
     interpreter: Interpreter
     colleagues: Colleagues | None
@@ -36,7 +34,7 @@ class Builtins:
     async def perform(self, work: Work, intent: e.ToolStarted, asked: Builtin, context: Context) -> Ending:
         match asked:
             case RunScript():
-                return await run_leg(work, intent, asked, self.interpreter, self.store)
+                return await run_leg(work, intent, asked, self.interpreter)
             case SearchHistory():
                 return await self._search(work, asked)
             case Notify() | AskPerson():

@@ -6,22 +6,20 @@ from perennial import crashpoints
 from perennial.core import events as e
 from perennial.core.builtins.team import ForkSelf, SendMessage, SpawnChild, child_id, is_child
 from perennial.core.fold import fork_of
-from perennial.core.ids import event_id, name_of, tenant_of
+from perennial.core.ids import event_id, name_of
 from perennial.core.messages import Command, Fork, Order, Spawn, Tell
 from perennial.core.scopes import descend
 from perennial.core.state import State
 from perennial.core.text import clean
-from perennial.executor.bodies import INLINE_RESULT_BYTES, fits, store_text
 from perennial.executor.steps.invoke import Returned
 from perennial.history.reader import History
 from perennial.log.kafka import Kafka
-from perennial.store import Store
 from perennial.tasks import patiently
 
 
 class Colleagues:
-    def __init__(self, kafka: Kafka, history: History, store: Store) -> None:
-        self._kafka, self._history, self._store = kafka, history, store
+    def __init__(self, kafka: Kafka, history: History) -> None:
+        self._kafka, self._history = kafka, history
 
     async def spawn(self, state: State, intent: e.ToolStarted, asked: SpawnChild) -> Returned:
         child = child_id(intent.step)
@@ -32,7 +30,7 @@ class Colleagues:
             guardians=_guardians_below(state),
             heard=state.heard,
         )
-        task = await self._message(state, intent.step, asked.task, wants_answer=True)
+        task = _message(state, intent.step, asked.task, wants_answer=True)
         await self._send(child, Spawn(event=first, task=task))
         return Returned("ok", f"{child} is at work. Its answer will come as a message.")
 
@@ -41,7 +39,7 @@ class Colleagues:
         first = first.model_copy(update={"guardians": _guardians_below(state), "call": intent.call})
         forks = {child_id(intent.step, number): task for number, task in enumerate(asked.tasks, 1)}
         for fork, text in forks.items():
-            task = await self._message(state, intent.step, text, wants_answer=True)
+            task = _message(state, intent.step, text, wants_answer=True)
             await self._send(fork, Fork(parent=event_id(state.agent, state.seq), event=first, task=task))
         return Returned("ok", f"At work: {', '.join(forks)}. Their answers will come as messages.")
 
@@ -55,9 +53,10 @@ class Colleagues:
         is_known = any(
             each.agent == receiver and each.step != intent.step for each in state.awaited
         ) or is_child(state.agent, receiver)
-        if not (creates or is_known or (await patiently(partial(self._history.state, receiver))).seq):
+        found = await patiently(partial(self._history.state, receiver))
+        if found.erased or not (creates or is_known or found.seq):
             return Returned("error", f"There is no agent {receiver}.")
-        message = await self._message(state, intent.step, asked.text, wants_answer=asked.wants_answer)
+        message = _message(state, intent.step, asked.text, wants_answer=asked.wants_answer)
         await self._send(receiver, Tell(message=message, creates=creates))
         return Returned("ok", "Sent." + " Its answer will come as a message." * asked.wants_answer)
 
@@ -69,22 +68,19 @@ class Colleagues:
         )
         # A cancel that reached both must not have the child wake its parent again.
         mode = "note" if ending.status == "cancelled" else "steer"
-        message = await self._message(
-            state, f"{question.id} {state.agent}", text, answers=question.id, mode=mode
-        )
+        message = _message(state, f"{question.id} {state.agent}", text, answers=question.id, mode=mode)
         await self._send(question.sender or "", Tell(message=message))
-
-    async def _message(self, state: State, id: str, text: str, **fields: object) -> e.MessageReceived:
-        text, full = clean(text), None
-        if not fits(text, INLINE_RESULT_BYTES):
-            text, full = await store_text(self._store, tenant_of(state.agent), text)
-        facts = {"id": id, "text": text, "full": full, "sent_at": state.time, "hops": state.hops + 1}
-        sender = {"sender": state.agent, "source": f"agent:{state.agent}"}
-        return e.MessageReceived.model_validate(facts | sender | fields)
 
     async def _send(self, agent: str, order: Order) -> None:
         await patiently(partial(self._kafka.command, agent, Command(body=order)))
         crashpoints.reach("sent", type(order).__name__.lower())
+
+
+def _message(state: State, id: str, text: str, **fields: object) -> e.MessageReceived:
+    """A long text goes whole, because only its receiver can store it under the right key."""
+    facts = {"id": id, "text": clean(text), "sent_at": state.time, "hops": state.hops + 1}
+    sender = {"sender": state.agent, "source": f"agent:{state.agent}"}
+    return e.MessageReceived.model_validate(facts | sender | fields)
 
 
 def _guardians_below(state: State) -> tuple[e.Guardian, ...]:

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import re
 import time
 from contextlib import AsyncExitStack, suppress
-from hashlib import sha256
 
 import sandboxd
 from perennial.core import events as e
-from perennial.core.ids import name_of, tenant_of
+from perennial.core.computer import computer_id
 from perennial.core.state import Computer
 from perennial.core.text import clean, shorten
 from perennial.executor.steps.work import Result, Work
@@ -22,7 +20,7 @@ FENCED = "Its executor no longer has the agent."
 
 
 class Computers:
-    """`namespace` keeps apart the deployments that share one sandboxd. That is looked for only when needed."""
+    """sandboxd is looked for only when needed."""
 
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace
@@ -78,7 +76,7 @@ class Computers:
     async def _suspend(self, work: Work) -> str | None:
         """Whichever incarnation it is at: a rollback is for the next turn to find."""
         agent, id = work.state.agent, work.state.computer and work.state.computer.id
-        if not id or id != self._id(agent, None):
+        if not id or id != computer_id(self._namespace, agent):
             return "It is shared with other agents."
         give_up = time.monotonic() + SUSPEND_SECONDS
         while True:
@@ -98,7 +96,9 @@ class Computers:
         if not (wanted := work.deployed and work.deployed.agent.computer):
             raise sandboxd.NotFound("The agent's definition has no computer.")
         # A fork gets a copy to itself, even of a shared computer.
-        id = known.id or self._id(work.state.agent, None if known.checkpoint else wanted.shared)
+        id = known.id or computer_id(
+            self._namespace, work.state.agent, None if known.checkpoint else wanted.shared
+        )
         try:
             sandbox = await client.create(
                 None if known.checkpoint else wanted.template, checkpoint=known.checkpoint, id=id
@@ -123,11 +123,6 @@ class Computers:
         return e.ComputerAttached.model_validate(
             facts | {"computer": id, "news": _told(news or (now.notice if is_copy else ""))}
         )
-
-    def _id(self, agent: str, shared: str | None) -> str:
-        owner = f"{tenant_of(agent)} shares {shared}" if shared else agent
-        label = re.sub(r"[^a-z0-9]+", "-", (shared or name_of(agent)).lower())[:30].strip("-") or "shared"
-        return f"{label}-{sha256(f'{self._namespace} {owner}'.encode()).hexdigest()[:24]}"
 
     async def _connected(self) -> "sandboxd.Client":
         self._client = self._client or await self._stack.enter_async_context(sandboxd.Client())

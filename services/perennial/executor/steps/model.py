@@ -19,7 +19,7 @@ from perennial.core.events import (
 from perennial.core.ids import tenant_of
 from perennial.core.prompt.conversation import summary_request
 from perennial.executor.steps.work import Result, Work
-from perennial.store import Lost, Store, body_path
+from perennial.store import Lost, body_path
 from perennial.tasks import patiently
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Models(Protocol):
 
 
 async def call_model(
-    work: Work, intent: ModelCalled, models: Models, store: Store, on_text: Callable[[str], None]
+    work: Work, intent: ModelCalled, models: Models, on_text: Callable[[str], None]
 ) -> Result:
     assert work.deployed
     await work.transcript.reach(work.state)
@@ -50,7 +50,7 @@ async def call_model(
     for blob in conversation.images() if intent.profile.images else ():
         path = body_path(tenant_of(work.state.agent), blob)
         try:
-            images[blob.sha256] = await patiently(partial(store.get, path))
+            images[blob.sha256] = await patiently(partial(work.store.get, path))
         except Lost as error:  # A placeholder is better than failing every turn from now on.
             log.warning("%s goes on without an image. %s", work.state.agent, error)
             images[blob.sha256] = b""

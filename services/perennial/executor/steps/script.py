@@ -8,15 +8,15 @@ from perennial.core.ids import tenant_of
 from perennial.executor.steps.invoke import Returned
 from perennial.executor.steps.work import Work
 from perennial.interpreter import MAX_SNAPSHOT_BYTES, Finished, Interpreter, Result
-from perennial.store import Lost, Store, body_path
+from perennial.store import Lost, body_path
 from perennial.tasks import patiently
 
 
 async def run_leg(
-    work: Work, intent: e.ToolStarted, asked: RunScript, interpreter: Interpreter, store: Store
+    work: Work, intent: e.ToolStarted, asked: RunScript, interpreter: Interpreter
 ) -> Returned | e.ScriptSuspended:
     assert work.deployed
-    tenant, now = tenant_of(work.state.agent), work.state.time
+    store, tenant, now = work.store, tenant_of(work.state.agent), work.state.time
     tools = [each for each in work.deployed.definition.recorded.tools if each.name != RunScript.tool]
 
     async def fetch(blob: e.Blob) -> bytes:
@@ -32,10 +32,8 @@ async def run_leg(
     if stopped := work.transcript.legs.latest.get(intent.call):
         _, suspended, results = stopped
         try:
-            snapshot, given = (
-                await fetch(suspended.snapshot),
-                [await whole(results[at]) for at in sorted(results)],
-            )
+            snapshot = await fetch(suspended.snapshot)
+            given = [await whole(results[at]) for at in sorted(results)]
         except Lost as error:
             return Returned("error", f"The script cannot go on. Its calls so far stand. {error}")
         leg = await interpreter.resume(snapshot, given, tools, now)

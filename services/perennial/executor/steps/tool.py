@@ -16,7 +16,6 @@ from perennial.executor.steps.isolation import Died, Isolation
 from perennial.executor.steps.read_event import read_event
 from perennial.executor.steps.work import Result, Work
 from perennial.executor.transcript import ReadEvents
-from perennial.store import Store
 from sandboxd import Fenced, RolledBack, SandboxError
 
 _ROLLED_BACK = "This call has left no trace on it. If the call had begun, what it did elsewhere may stand."
@@ -25,23 +24,20 @@ _ROLLED_BACK = "This call has left no trace on it. If the call had begun, what i
 async def call_tool(
     work: Work,
     intent: ToolStarted,
-    store: Store,
     read: ReadEvents,
     isolation: Isolation | None,
     computers: Computers,
     builtins: Builtins,
 ) -> Result:
-    state, step, attempt = work.state, intent.step, intent.attempt
+    state, store, step, attempt = work.state, work.store, intent.step, intent.attempt
     assert work.deployed and state.turn
-    agent, context = (
-        work.deployed.agent,
-        Context(state.agent, step, attempt, state.hops, datetime.fromtimestamp(state.time / 1000, UTC)),
-    )
+    definition, agent, _, tools = work.deployed
+    context = Context(state.agent, step, attempt, state.hops, datetime.fromtimestamp(state.time / 1000, UTC))
     arguments = next(call.arguments for call in state.turn.calls if call.position == intent.call)
 
     if intent.name == READ_EVENT:
-        status, text, images = await read_event(state, work.deployed.definition, arguments, store, read)
-    elif builtin := agent.policies[intent.name].builtin:
+        status, text, images = await read_event(state, definition, arguments, store, read)
+    elif builtin := definition.tools[intent.name].builtin:
         if not isinstance(
             ending := await builtins.perform(work, intent, builtin.read(arguments), context), Returned
         ):
@@ -51,7 +47,7 @@ async def call_tool(
         try:
             computer = await computers.of(work)
             status, text, images = await invoke(
-                agent.tools[intent.name], arguments, context, intent.reconciling, computer
+                tools[intent.name], arguments, context, intent.reconciling, computer
             )
         except Fenced:
             return StepInterrupted(step=step, attempt=attempt, reason=FENCED), None
@@ -59,7 +55,7 @@ async def call_tool(
             status, text, images = "rolled_back", _ROLLED_BACK, ()
         except SandboxError as error:
             status, text, images = "error", clean(str(error)), ()
-    elif intent.isolated and isolation:
+    elif intent.isolated and isolation and intent.name in agent.tools:  # A server's tool runs apart anyway.
         try:
             status, text, images = await isolation.invoke(
                 agent, intent.name, arguments, context, intent.reconciling
@@ -67,7 +63,7 @@ async def call_tool(
         except Died as death:
             return StepInterrupted(step=step, attempt=attempt, reason=str(death), culprit=True), None
     else:
-        status, text, images = await invoke(agent.tools[intent.name], arguments, context, intent.reconciling)
+        status, text, images = await invoke(tools[intent.name], arguments, context, intent.reconciling)
 
     tenant, full = tenant_of(state.agent), None
     if not fits(text, INLINE_RESULT_BYTES):

@@ -6,6 +6,7 @@ from perennial.core.events import Outcome, Usage
 from perennial.core.state import State
 from perennial.executor.definitions import Deployed
 from perennial.executor.transcript import Transcript
+from perennial.store import Store
 
 Result = tuple[Outcome, Usage | None]
 
@@ -16,4 +17,5 @@ class Work(NamedTuple):
     state: State
     deployed: Deployed | None
     transcript: Transcript
+    store: Store
     epoch: int = 0

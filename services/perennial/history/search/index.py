@@ -13,7 +13,6 @@ from hashlib import sha256
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from perennial.core.errors import PerennialError
 from perennial.core.events import Event
 from perennial.history.search import segment
 from perennial.history.search.lineage import Lineage
@@ -30,12 +29,7 @@ NARROWEST, _MERGED = 128, 8
 MAX_MERGED_BYTES = 32 << 20
 
 
-class Forgotten(PerennialError):
-    pass
-
-
 def folder_of(namespace: str, agent: str) -> str:
-    """Deleting this folder for each agent of a fork family deletes all that was derived from their events."""
     # Hashed, because a disk may ignore case, and the folder of `acme` must not hold that of `acme/ada`.
     return f"search/{namespace.replace(':', '-')}/{sha256(agent.encode()).hexdigest()[:32]}"
 
@@ -68,7 +62,6 @@ class Index:
     ) -> None:
         self._store, self._namespace, self._lineage = store, namespace, lineage
         self._pace, self._building = pace, building
-        self.forgotten = False
         # Events that are being read: the `seq` of the next, and of the last.
         self._ahead: tuple[int, int, AsyncIterator[Event]] | None = None
 
@@ -109,8 +102,6 @@ class Index:
             data = await self._invert(span, self._events(span, upto))
         else:
             data = await self._merge(span, upto)
-        if self.forgotten:
-            raise Forgotten("The agent was forgotten while its history was being indexed.")
         await self._store.put(path, data)
         return Segment(self._store, path, span, data)
 

@@ -2,14 +2,13 @@
 
 import asyncio
 from collections import OrderedDict
-from contextlib import suppress
 from functools import partial
 from math import inf
 from typing import NamedTuple
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 from perennial.core.state import State
-from perennial.history.search.index import NARROWEST, Forgotten, Index, opened, spans
+from perennial.history.search.index import NARROWEST, Index, opened, spans
 from perennial.history.search.lineage import Lineage, Read
 from perennial.history.search.pace import Pace
 from perennial.history.search.postings import ANY
@@ -17,7 +16,7 @@ from perennial.history.search.ranking import best, match, weigh
 from perennial.history.search.segment import Segment, Span
 from perennial.history.search.texts import Document
 from perennial.history.search.words import query_terms, snippet
-from perennial.store import Store
+from perennial.sealing import Keyring
 
 MAX_HITS = 100
 _REMEMBERED_AGENTS = 10_000
@@ -33,11 +32,10 @@ class Hit(NamedTuple):
 class Search:
     """`read` gives part of an agent's lineage, as `History.events` does."""
 
-    def __init__(self, store: Store, namespace: str, read: Read) -> None:
-        self._store, self._namespace, self._read = store, namespace, read
+    def __init__(self, keyring: Keyring, namespace: str, read: Read) -> None:
+        self._keyring, self._namespace, self._read = keyring, namespace, read
         self._pace = Pace()
         self._building: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._in_use: WeakKeyDictionary[Index, str] = WeakKeyDictionary()
         self._prepared: OrderedDict[str, int] = OrderedDict()
 
     async def find(
@@ -50,7 +48,7 @@ class Search:
         matching = partial(
             match, terms=terms, since=-inf if since is None else since, until=inf if until is None else until
         )
-        index, indexed = self._index(state), _indexed(state)
+        index, indexed = await self._index(state), _indexed(state)
         everywhere, tail = await index.each(spans(indexed), matching, indexed), None
         if state.seq > indexed:
             tail = await index.tail(Span(indexed + 1, state.seq - indexed))
@@ -70,25 +68,15 @@ class Search:
         indexed = _indexed(state)
         if indexed <= (before := self._prepared.get(state.agent, 0)):
             return
-        with suppress(Forgotten):
-            index = self._index(state)
-            await index.each([span for span in spans(indexed) if span.last > before], opened, indexed)
-            if not index.forgotten:
-                self._prepared[state.agent] = indexed
+        index = await self._index(state)
+        await index.each([span for span in spans(indexed) if span.last > before], opened, indexed)
+        self._prepared[state.agent] = indexed
         if len(self._prepared) > _REMEMBERED_AGENTS:
             self._prepared.popitem(last=False)
 
-    def forget(self, agent: str) -> None:
-        """Call it before deleting the agent's folder: indexing that is under way begins no further write."""
-        self._prepared.pop(agent, None)
-        for index, user in self._in_use.items():
-            index.forgotten |= user == agent
-
-    def _index(self, state: State) -> Index:
-        lineage = Lineage(state, self._read, self._pace)
-        index = Index(self._store, self._namespace, lineage, self._pace, self._building)
-        self._in_use[index] = state.agent
-        return index
+    async def _index(self, state: State) -> Index:
+        store, lineage = await self._keyring.store_of(state), Lineage(state, self._read, self._pace)
+        return Index(store, self._namespace, lineage, self._pace, self._building)
 
 
 def _indexed(state: State) -> int:

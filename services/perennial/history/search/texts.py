@@ -21,6 +21,7 @@ _TEXTS: dict[str, Callable[[Any], Iterable[str | None]]] = {
     "script_suspended": lambda body: _calls(body.calls),
     "tool_finished": lambda body: (body.text, *_names(body.attachments)),
     "approval_decided": lambda body: (body.by, body.verdict, body.reason),
+    "compacted": lambda body: (body.summary,),
     "turn_ended": lambda body: () if body.status == "answered" else (body.text,),
 }
 

@@ -1,0 +1,138 @@
+"""Erasing families of agents. Each part can be done twice, so an erasure that was cut short is simply run again."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from perennial.client.connection import ACKNOWLEDGE_SECONDS, Connection, split
+from perennial.client.whom import scope_of, user
+from perennial.core.computer import computer_id
+from perennial.core.erasure import root_of
+from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.events import Erased
+from perennial.core.ids import tenant_of
+from perennial.core.messages import DeadLetter
+from perennial.core.text import clean
+from perennial.history.directory import Summary
+from perennial.history.reader import NotFound
+from perennial.log.codec import Undecodable
+from perennial.store import body_path
+from perennial.tasks import in_thread, now_ms, together
+
+_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    """What an erasure takes: `agents` with their `computers`. It leaves `shared_computers`, which others can use.
+
+    It cannot take `unsealed` agents, which were created before encryption was on.
+    """
+
+    agents: tuple[str, ...]
+    families: tuple[str, ...]
+    computers: tuple[str, ...]
+    shared_computers: tuple[str, ...]
+    unsealed: tuple[str, ...]
+
+
+class Eraser(Connection):
+    async def erasure(self, agent: str | None = None, *, tenant: str | None = None) -> Erasure:
+        """What erasing this agent or tenant would take. It changes nothing."""
+        scope_of(agent, {"tenant": tenant})
+        everyone = await self._summaries()
+        if agent:
+            roots = {_root(each) for each in everyone if each.id == split(agent, event_allowed=False)[0]}
+        else:
+            roots = {_root(each) for each in everyone if tenant_of(each.id) == tenant}
+        if not roots:
+            raise NotFound(f"There is no agent {agent}." if agent else f"The tenant {tenant} has no agents.")
+        members = [each for each in everyone if _root(each) in roots]
+        sealed = [each for each in members if each.family or each.status == "erased"]
+        unsealed = [each for each in members if not (each.family or each.status == "erased")]
+        if not sealed:
+            raise PerennialError(
+                f"{agent or tenant} cannot be erased: it was created without PERENNIAL_ENCRYPTION_KEY, "
+                "so Kafka keeps its events in the clear."
+            )
+        used = {each.computer for each in sealed if each.computer}
+        own = {computer_id(self._kafka.topics.identity, each.id) for each in sealed}
+        kept = used - own if agent else used & {each.computer for each in unsealed}
+        return Erasure(
+            agents=tuple(each.id for each in sealed),
+            families=tuple(sorted({_root(each) for each in sealed})),
+            computers=tuple(sorted(used - kept)),
+            shared_computers=tuple(sorted(kept)),
+            unsealed=tuple(each.id for each in unsealed),
+        )
+
+    async def erase(self, erasure: Erasure, *, why: str = "", by: str | None = None) -> dict[str, int | None]:
+        """It cannot be undone. Returns, for each topic that has copies in the clear, when they are gone, if ever."""
+        erased = Erased(by=clean(by or user())[:200], why=clean(why)[:2000])
+        for batch in _batches(erasure.families):
+            await together(map(self._keyring.destroy, batch))
+        try:
+            members = await self._stop(set(erasure.families), erased)
+        finally:
+            for batch in _batches(erasure.families):
+                await together(map(self._keyring.delete_objects, batch))
+        await self._delete_dead_letters({each.id for each in members})
+        if erasure.computers or any(each.computer for each in members):
+            # Also those that were being made just now.
+            own = {computer_id(self._kafka.topics.identity, each.id) for each in members}
+            await _erase_computers(sorted({*erasure.computers, *own}))
+        topics = self._kafka.topics
+        copies = [topics.inbox, topics.commands, topics.replies, topics.dead_letter]
+        keeps = await in_thread(lambda: self._kafka.admin.keeps_for(copies))
+        return {topic: None if (ms := keeps[topic]) is None else now_ms() + ms for topic in copies}
+
+    async def _stop(self, families: set[str], erased: Erased) -> list[Summary]:
+        """Have each member's owner record it. That takes in forks and children that were born meanwhile."""
+        told: set[str] = set()
+        left = patience = 0
+        while True:
+            members = [each for each in await self._summaries() if _root(each) in families]
+            if not (waiting := [each.id for each in members if each.family]):
+                return members
+            for batch in _batches([agent for agent in waiting if agent not in told]):
+                await together(self._command(agent, erased) for agent in batch)
+            told.update(waiting)
+            if len(waiting) != left:
+                left, patience = len(waiting), now_ms() + ACKNOWLEDGE_SECONDS * 1000
+            elif now_ms() > patience:
+                raise Unavailable(
+                    f"The keys are destroyed, but no executor has stopped {waiting[0]}. "
+                    "Start one, and erase again to finish."
+                )
+            await asyncio.sleep(0.2)
+
+    async def _delete_dead_letters(self, agents: set[str]) -> None:
+        """Those that were too large for their topic, and so would never expire."""
+        kafka, topic = self._kafka, self._kafka.topics.dead_letter
+        for partition, end in (await kafka.ends(topic)).items():
+            async for records in kafka.read(topic, partition, await kafka.start(topic, partition), end):
+                for record in (each for each in records if clean(each.key() or b"") in agents):
+                    with suppress(Undecodable):
+                        if stored := (await kafka.codec.decode(DeadLetter, record.value() or b"")).stored:
+                            await self._keyring.plain.delete(body_path("", stored))
+
+
+async def _erase_computers(ids: Sequence[str]) -> None:
+    import sandboxd
+
+    try:
+        async with sandboxd.Client() as computers:
+            await computers.erase(ids)
+    except sandboxd.SandboxError as error:
+        raise Unavailable(
+            f"The agents are erased, but not their computers. Erase again to finish. {error}"
+        ) from None
+
+
+def _root(summary: Summary) -> str:
+    return root_of(summary.id, summary.ancestors)
+
+
+def _batches(names: Sequence[str]) -> list[Sequence[str]]:
+    return [names[start : start + _AT_ONCE] for start in range(0, len(names), _AT_ONCE)]

@@ -1,0 +1,20 @@
+"""Reading a record of the trajectory topic, sealed or not."""
+
+from perennial.core.events import Event, Unreadable
+from perennial.log.codec import Codec
+from perennial.sealing.keyring import Keyring
+from perennial.store import Lost
+
+
+async def read_event(raw: bytes, agent: str, seq: int, codec: Codec, keyring: Keyring) -> Event:
+    """Of an erased agent's event, its outline."""
+    event = await codec.event(raw, agent, seq)
+    if event.sealed is None or not event.family:
+        return event
+    if not (key := await keyring.key(event.family)):
+        return event.model_copy(update={"sealed": b""})
+    try:
+        return await codec.event(key.cipher.open(event.sealed, event.id), agent, seq)
+    except Lost as error:
+        body = Unreadable(reason=str(error))
+        return event.model_copy(update={"type": body.type, "body": body, "sealed": None})

@@ -1,0 +1,1 @@
+"""Webhooks and a team's own topics, as messages to agents."""
