@@ -13,7 +13,7 @@ async def test_erase_names_the_family_first_and_then_says_when_the_copies_expire
 
     asked = await perennial("erase", "copy")
     assert (asked.status, "  ada\n  copy\n" in asked.out, "Add --yes" in asked.err) == (1, True, True)
-    assert (await deployment.client.agent("ada")).status == "idle"
+    assert [each.status for each in await deployment.client.agents()] == ["idle", "idle"]
     done = await perennial("erase", "copy", "--yes", "--why", "Asked to.")
     assert (done.status, f"{deployment.topics.inbox}: gone by 20" in done.out) == (0, True)
     log = (await perennial("log", "copy")).out
