@@ -12,6 +12,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from perennial.core.errors import PerennialError, explain
 
+_ADDRESS = r"^(\[[0-9A-Fa-f:]+\]|[\w.-]*):\d{1,5}$"
+_Origin = Annotated[str, Field(pattern=r"^https?://(\*|(\*\.)?[a-z0-9.-]+)(:(\d{1,5}|\*))?$")]
+
 
 class Settings(BaseSettings):
     """Each field is the variable `PERENNIAL_<FIELD>`. docs/configuration.md describes them."""
@@ -40,10 +43,19 @@ class Settings(BaseSettings):
     supervision: Path | None = None
     webhook: SecretStr | None = None
 
-    metrics: str | None = Field(None, pattern=r"^(\[[0-9A-Fa-f:]+\]|[\w.-]*):\d{1,5}$")
+    url: str | None = Field(None, pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")
+    token: SecretStr | None = None
+
+    listen: str = Field("127.0.0.1:8700", pattern=_ADDRESS)
+    admin_token: SecretStr | None = Field(None, min_length=32)
+    request_rate: float = Field(100, gt=0)
+    preview_origins: Annotated[tuple[_Origin, ...], NoDecode] = ()
+    triggers: Path | None = None
+
+    metrics: str | None = Field(None, pattern=_ADDRESS)
     log_format: Literal["auto", "json", "text"] = "auto"
 
-    @field_validator("reply_topics", mode="before")
+    @field_validator("reply_topics", "preview_origins", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(value.replace(",", " ").split()) if isinstance(value, str) else value
@@ -54,7 +66,7 @@ class Settings(BaseSettings):
         try:
             settings = cls(**given)
             dev, abandoned = _read_dev(settings.dev_file) if use_dev else ({}, False)
-            if abandoned and not settings.kafka:
+            if abandoned and not (settings.kafka or settings.url):
                 raise PerennialError(
                     f"The `perennial dev` that wrote {settings.dev_file} is no longer running. Start it again."
                 )

@@ -1,0 +1,140 @@
+"""The gateway's tokens. The object store keeps their hashes, so they outlast Redis."""
+
+import hmac
+import re
+import secrets
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from hashlib import sha256
+from typing import Literal, NamedTuple, get_args
+
+import orjson
+
+from perennial.client.connection import Connection
+from perennial.client.whom import scope_of, user
+from perennial.core.errors import PerennialError
+from perennial.core.recurrence import MAX_SECONDS
+from perennial.core.text import clean
+from perennial.history.reader import NotFound
+from perennial.store import Lost
+from perennial.tasks import now_ms, together
+
+Role = Literal["viewer", "sender", "operator", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)  # Each may do all that those before it may.
+
+_VERSION = 1
+_ID = re.compile(r"[0-9a-f]{16}")
+_SECRET = re.compile(rf"prn_({_ID.pattern})_[0-9a-f]{{64}}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._@+:-]{0,99}")
+_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """With no `tenant` it is for all agents. Its `name` is the `by` of all that it does."""
+
+    id: str
+    name: str
+    role: Role
+    tenant: str | None = None
+    created: int = 0
+    by: str = ""
+    expires: int | None = None
+    revoked: int | None = None
+
+    def status(self) -> Literal["active", "expired", "revoked"]:
+        if self.revoked:
+            return "revoked"
+        return "expired" if self.expires and self.expires <= now_ms() else "active"
+
+
+@dataclass(frozen=True, slots=True)
+class Issued:
+    """`secret` is what its holder sends. It is kept nowhere."""
+
+    token: Token
+    secret: str
+
+
+class Hashed(NamedTuple):
+    token: Token
+    sha256: str
+
+    def matches(self, secret: str) -> bool:
+        return hmac.compare_digest(self.sha256, digest(secret))
+
+
+def digest(secret: str) -> str:
+    """A secret is 256 random bits, so a slow hash would add nothing."""
+    return sha256(secret.encode()).hexdigest()
+
+
+def id_in(secret: str) -> str | None:
+    return found[1] if (found := _SECRET.fullmatch(secret)) else None
+
+
+def no_token(id: str) -> NotFound:
+    """It does not repeat `id`, which may be a secret given by mistake."""
+    return NotFound(
+        f"There is no token with {id if _ID.fullmatch(id) else 'that ID'}. See `perennial token ls`."
+    )
+
+
+class Tokens(Connection):
+    async def create_token(
+        self, name: str, role: Role, *, tenant: str | None = None, expires_in: float | None = None
+    ) -> Issued:
+        """`expires_in` is in seconds."""
+        return await self._issue(name, role, tenant, expires_in, user())
+
+    async def tokens(self) -> list[Token]:
+        """Oldest first, with those that have expired or been revoked."""
+        ids = [path.rpartition("/")[2] for path in await self._keyring.plain.list(self._tokens)]
+        found = []
+        for start in range(0, len(ids), _AT_ONCE):
+            found += await together(map(self._hashed, ids[start : start + _AT_ONCE]))
+        return sorted((each.token for each in found if each), key=lambda token: token.created)
+
+    async def revoke_token(self, id: str) -> Token:
+        """Gateways refuse it, and end its streams, within 3 s."""
+        if not (found := await self._hashed(id)):
+            raise no_token(id)
+        token = replace(found.token, revoked=found.token.revoked or now_ms())
+        await self._keep(Hashed(token, found.sha256))
+        return token
+
+    async def _issue(
+        self, name: str, role: Role, tenant: str | None, expires_in: float | None, by: str
+    ) -> Issued:
+        if not _NAME.fullmatch(name):
+            raise PerennialError("A token's name is up to 100 letters, digits, spaces and ._@+:-")
+        if role not in ROLES:
+            raise PerennialError(f"A token's role is one of {', '.join(ROLES)}.")
+        if expires_in is not None and not 0 < expires_in <= MAX_SECONDS:
+            raise PerennialError("A token expires in more than no time and within ten years, or never.")
+        if tenant is not None:
+            scope_of(None, {"tenant": tenant})
+        id, now = secrets.token_hex(8), now_ms()
+        expires = None if expires_in is None else now + round(expires_in * 1000)
+        token, secret = (
+            Token(id, name, role, tenant, now, clean(by), expires),
+            f"prn_{id}_{secrets.token_hex(32)}",
+        )
+        await self._keep(Hashed(token, digest(secret)))
+        return Issued(token, secret)
+
+    async def _hashed(self, id: str) -> Hashed | None:
+        if _ID.fullmatch(id):
+            with suppress(Lost):
+                stored = orjson.loads(await self._keyring.plain.get(f"{self._tokens}/{id}"))
+                if stored["version"] == _VERSION:  # A later one may hold a restriction that we would miss.
+                    return Hashed(Token(**stored["token"]), stored["sha256"])
+        return None
+
+    async def _keep(self, hashed: Hashed) -> None:
+        stored = orjson.dumps({"version": _VERSION, "token": asdict(hashed.token), "sha256": hashed.sha256})
+        await self._keyring.plain.put_for_good(f"{self._tokens}/{hashed.token.id}", stored, replace=True)
+
+    @property
+    def _tokens(self) -> str:
+        return f"tokens/{self._kafka.topics.identity}"
