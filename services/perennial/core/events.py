@@ -182,6 +182,7 @@ class MessageReceived(Record):
     sender: str | None = None
     wants_answer: bool = False
     answers: str | None = None
+    untrusted: bool = False
 
 
 class MessagesAdmitted(Record):

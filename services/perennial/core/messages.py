@@ -46,6 +46,7 @@ class InboxMessage(Record):
     data: str | None = Field(None, max_length=MAX_DATA)
     attachments: tuple[InboxAttachment, ...] = Field((), max_length=20)
     hops: int = Field(0, ge=0, le=1_000_000_000)
+    untrusted: bool = False
 
 
 class Reply(Record):
@@ -64,6 +65,7 @@ class Fork(Record):
     parent: str
     event: Forked
     task: MessageReceived | None = None
+    family: str | None = None
 
 
 class Spawn(Record):
@@ -71,6 +73,7 @@ class Spawn(Record):
 
     event: Spawned
     task: MessageReceived
+    family: str | None = None
 
 
 class Tell(Record):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from perennial.core import events as e
+from perennial.core.untrusted import marked
 
 # Allowances, in tokens: for a chat template and our own short notes; around each entry; for an attachment.
 _PREAMBLE, FRAME, ATTACHMENT = 400, 100, 8000
@@ -54,6 +55,8 @@ def after_answer(size: PromptSize, answer: e.ModelAnswered, usage: e.Usage | Non
 
 
 def of_message(message: e.MessageReceived) -> int:
+    if message.untrusted:
+        message = message.model_copy(update={"text": marked(f"{message.text}\n{message.data}"), "data": None})
     return (
         _entry(message)
         + bytes_of(message.source, message.data)

@@ -36,6 +36,7 @@ from perennial.log.codec import Undecodable, is_framed
 from perennial.log.cursor import INBOX, Positions
 from perennial.log.inbox import (
     ORIGIN,
+    Copied,
     Origin,
     check_message,
     headers_of,
@@ -95,7 +96,7 @@ class Intake:
                     await together(slow)
                 agents = {letter.agent: letter.agent for letter in letters if letter.body}
                 await term.residents.load(agents, families=agents)
-                if excess := self._excess(letters):
+                while excess := self._excess(letters):  # An agent can be erased meanwhile.
                     await together(excess)
                     await term.residents.load(agents, families=agents)
                 self._record(letters)
@@ -149,7 +150,7 @@ class Intake:
             return self._refuse_key(letter, str(error))
         if (partition := self._kafka.topics.partition_of(letter.agent)) != self._term.partition:
             return self._forwarded(letter, self._forward(letter, partition))
-        if self._is_repeated_forward(letter):
+        if self._is_repeated(letter):
             return None
         if (schema := _schema_of(letter.record)) and schema not in self._known_schemas:
             return self._read_with_look_up(letter)
@@ -181,6 +182,7 @@ class Intake:
             reply_to=message.reply_to,
             data=message.data,
             hops=message.hops,
+            untrusted=message.untrusted,
             heard=self._services.controls.rules.heard,
             traceparent=traceparent_of(letter.record),
         )
@@ -189,15 +191,19 @@ class Intake:
         letter.body = body
         return None
 
-    def _is_repeated_forward(self, letter: _Letter) -> bool:
-        """A crash can repeat a forward, but never reorders one partition's forwards."""
+    def _is_repeated(self, letter: _Letter) -> bool:
+        """A crash can repeat a forward or a trigger's copy, but never reorders those from one partition."""
         topics = self._kafka.topics
-        if not (origin := Origin.read(letter.record, topics.identity)):
+        if origin := Origin.read(letter.record, topics.identity):
+            letter.origin = origin
+            position, offset = f"forwards{origin.partition % topics.partitions}", origin.offset
+        elif copied := Copied.read(letter.record, topics.identity):
+            position, offset = f"copies{copied.stream}", copied.offset
+        else:
             return False
-        letter.origin, position = origin, f"forwards{origin.partition % topics.partitions}"
-        if origin.offset < self._positions.get(position, 0):
+        if offset < self._positions.get(position, 0):
             return True
-        self._positions[position] = letter.read[position] = origin.offset + 1
+        self._positions[position] = letter.read[position] = offset + 1
         return False
 
     def _forward(self, letter: _Letter, partition: int) -> asyncio.Future[int]:

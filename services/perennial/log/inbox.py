@@ -41,6 +41,22 @@ class Origin(NamedTuple):
         return cls(int(found[1]), int(found[2]), int(found[3]))
 
 
+class Copied(NamedTuple):
+    """Where a trigger found a record: `stream` is a random name for a partition of a team's topic."""
+
+    stream: str
+    offset: int
+
+    def header(self, deployment: str) -> tuple[str, bytes]:
+        # The same header as a forward's, which is left out of a dead letter so that a mended copy is taken in.
+        return ORIGIN, f"{self.stream}@{self.offset}@{deployment}".encode()
+
+    @classmethod
+    def read(cls, record: Message, deployment: str) -> "Copied | None":
+        found = re.fullmatch(rb"([0-9a-f]{16})@(\d{1,18})@(.*)", dict(headers_of(record)).get(ORIGIN) or b"")
+        return cls(found[1].decode(), int(found[2])) if found and found[3] == deployment.encode() else None
+
+
 def headers_of(record: Message) -> list[tuple[str, bytes | None]]:
     try:
         return list(record.headers() or ())  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ from perennial.core.prompt.encoding import escape, quote
 from perennial.core.prompt.entries import Content
 from perennial.core.prompt.long_bodies import read_on
 from perennial.core.text import instant
+from perennial.core.untrusted import marked
 
 # Providers want a user's message to answer, and some refuse a prompt that ends with the model's own words.
 CARRY_ON = Content(b"[no new message: carry on]")
@@ -17,11 +18,13 @@ def message_content(seq: int, message: MessageReceived) -> Content:
     kind = "answer" if message.answers else "note" if message.mode == "note" else "message"
     source = f" from {quote(message.source)}" if message.source else ""
     lines = [f"[{kind}{source} sent {instant(message.sent_at)}{_remarks(message)}]"]
-    if message.text:
+    if message.untrusted:
+        lines.append(marked(message.text + (f"\n[data] {message.data}" if message.data else "")))
+    elif message.text:
         lines.append(message.text)
     if message.full:
         lines.append(read_on(seq, message.full))
-    if message.data:
+    if message.data and not message.untrusted:
         lines.append(f"[data] {message.data}")
     return attach("\n".join(lines), message.attachments, seq)
 

@@ -9,6 +9,7 @@ from perennial.core.events import Compacted, Sizing
 from perennial.core.prompt.encoding import escape, unescape
 from perennial.core.prompt.entries import Answer, Content, Entry
 from perennial.core.prompt_size import ATTACHMENT, BYTES_PER_TOKEN, FRAME, PromptSize
+from perennial.core.untrusted import resuming
 
 SUMMARISE = (
     "You keep the history of an AI agent, which is about to forget the part below. Write the summary that replaces "
@@ -162,9 +163,13 @@ def _clipped(text: str, limit: int) -> str:
     if (length := _length(text)) <= limit:
         return text
     kept = len(text) * limit // length
-    while _length(short := f"{text[: kept * 3 // 4]}[…]{text[len(text) - kept // 4 :]}") > limit and kept:
+    while _length(short := _ends(text, kept * 3 // 4, len(text) - kept // 4)) > limit and kept:
         kept = kept * 9 // 10
     return short
+
+
+def _ends(text: str, head_end: int, tail_start: int) -> str:
+    return f"{text[:head_end]}[…]{resuming(text, tail_start)}{text[tail_start:]}"
 
 
 def _told(entry: Entry) -> list[str]:

@@ -12,6 +12,7 @@ from perennial.core.events import Event, MessageReceived, ToolFinished
 from perennial.core.ids import tenant_of
 from perennial.core.state import State
 from perennial.core.text import instant
+from perennial.core.untrusted import marked, resuming
 from perennial.executor.steps.invoke import Returned
 from perennial.executor.transcript import ReadEvents
 from perennial.store import Lost, Store, body_path
@@ -51,6 +52,8 @@ async def read_event(
         return Returned("error", f"Event {asked.seq} has only {size} bytes.")
     # About a quarter of the prompt.
     length = min(PAGE_BYTES, room_of(state, definition, definition.profiles[0]) * 3 // 4, size - asked.offset)
+    if untrusted := getattr(getattr(event.body, "message", event.body), "untrusted", False):
+        length = min(length, PAGE_BYTES // 4)  # Marks can make four bytes of one.
     page = inline[asked.offset : asked.offset + length]
     if blob:
         path = body_path(tenant_of(state.agent), blob)
@@ -62,6 +65,10 @@ async def read_event(
     decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
     text = decoder.decode(page)
     end = asked.offset + len(page) - len(decoder.getstate()[0])
+    if untrusted:
+        text = marked(text)
+    elif not blob:  # It may be an earlier page, read again from the middle of a marked line.
+        text = resuming(inline.decode(), len(inline[: asked.offset].decode(errors="ignore"))) + text
     rest = f"Go on with offset={end}." if end < size else "That is the end."
     about = f"{event.type}, {instant(event.time)}"
     return Returned("ok", f"{text}\n[{about}. Bytes {asked.offset} to {end} of {size}. {rest}]")
