@@ -11,6 +11,7 @@ from redis.asyncio import Redis
 
 from perennial import Agent, Client, Image, PerennialError, Team, tool
 from perennial.audit import verify
+from perennial.executor.dead_letters import dead_letter
 from perennial.ledger.book import Book
 from perennial.settings import Settings
 from perennial.testing import ScriptedModel, call
@@ -167,6 +168,9 @@ async def test_a_tenant_is_erased_while_no_executor_runs_and_a_second_run_finish
     executor.stop()
     await executor.task
     erasure = await client.erasure(tenant="acme")
+    async with Client(**sealed.given, store=str(sealed.folder / "elsewhere")) as astray:
+        with pytest.raises(PerennialError, match=r"Nothing was erased.*PERENNIAL_STORE"):
+            await astray.erase(erasure)
     with (
         monkeypatch.context() as patch,
         pytest.raises(PerennialError, match="keys are destroyed, but no executor"),
@@ -182,6 +186,31 @@ async def test_a_tenant_is_erased_while_no_executor_runs_and_a_second_run_finish
     assert [len(await sealed.events(agent, "erased")) for agent in erasure.agents] == [1, 1]
     assert await client.ask("acme/new", "Hello.")
     await sealed.verified()
+
+
+async def test_a_message_that_is_being_taken_in_as_its_agent_is_erased_is_not_recorded(sealed, monkeypatch):
+    executor = await sealed.executor(KEEPER, model=ScriptedModel(script))
+    client, gone, going = sealed.client, sealed.agent_on(0, "gone"), sealed.agent_on(0, "going")
+    for agent in gone, going:
+        await client.ask(agent, "Hello.")
+    await client.erase(await client.erasure(gone))
+    executor.stop()
+    await executor.task
+    for agent in gone, going:
+        await client.send(agent, PLANTED)
+
+    async def erasing_first(*arguments):
+        await client.erase(await client.erasure(going))
+        await dead_letter(*arguments)
+
+    monkeypatch.setattr("perennial.executor.intake.dead_letter", erasing_first)
+    await sealed.executor(KEEPER, model=ScriptedModel(script))
+
+    async def both():
+        return len(await sealed.dead_letters()) == 2
+
+    await until(both)
+    assert await places_with(PLANTED, sealed) == set()
 
 
 async def test_without_the_right_key_nothing_starts_and_nothing_is_read(sealed):

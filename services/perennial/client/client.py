@@ -165,7 +165,9 @@ class Client(Supervision, Schedules, Exporter, Eraser):
             raise PerennialError(f"{parent.agent} cannot be forked. {problem}")
         heard = await self._kafka.end(self._kafka.topics.control, 0)
         body = fork_of(parent, uuid4().hex, model and Model(model).name, continues, heard)
-        await self._command(new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body))
+        await self._command(
+            new_agent, Fork(parent=ids.event_id(parent.agent, parent.seq), event=body, family=parent.family)
+        )
         try:
             first = await asyncio.wait_for(watch.first_event(self._history, new_agent), timeout)
         except TimeoutError:

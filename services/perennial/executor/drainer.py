@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from uuid import uuid4
@@ -57,7 +58,9 @@ class Drainer:
             await asyncio.sleep(0.02)
 
     async def run(self) -> None:
-        await together([self._keep_posting(), self._keep_beating(), self._keep_deadlines()])
+        await together(
+            [self._keep_posting(), self._keep_beating(), self._keep_deadlines(), self._heed_erasures()]
+        )
 
     def _ended(self, attempt: Attempt, result: Result) -> None:
         self._unposted.append((attempt, result))
@@ -90,6 +93,17 @@ class Drainer:
             await together(
                 self._kafka.send(topics.commands, None, beat, partition) for partition in partitions
             )
+
+    async def _heed_erasures(self) -> None:
+        """Only an agent's owner is told of one."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            for attempt in [each.attempt for each in self._draining.values()]:
+                with suppress(PerennialError):
+                    if (family := attempt.work.state.family) and not await self._attempts.history.keyring.key(
+                        family
+                    ):
+                        self._attempts.interrupt(attempt, "It was erased.")
 
     async def _keep_deadlines(self) -> None:
         while True:

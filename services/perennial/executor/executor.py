@@ -75,7 +75,7 @@ class Executor:
             await kafka.encoder(Command, kafka.topics.commands)
 
             keyring = Keyring(store, kafka.topics.identity, settings.encryption_key)
-            await keyring.check()
+            await patiently(keyring.take_up)
             history = History(kafka.topics, kafka.codec, redis, keyring, repairs=True)
             live, holds = Live(redis, history.namespace), Holds(models)
             colleagues, search = (

@@ -12,7 +12,7 @@ from perennial.executor.attempts import Attempt
 from perennial.executor.transcript import Transcript
 from perennial.history.projector import Projector
 from perennial.history.reader import History
-from perennial.sealing import Destroyed, Key
+from perennial.sealing import Key
 from perennial.store import Store
 from perennial.tasks import patiently, together
 
@@ -86,11 +86,9 @@ class Residents(dict[str, Resident]):
     async def _give_key(self, agent: str, family: str) -> None:
         if self[agent].state.family == family:
             return
-        try:
-            key = await patiently(partial(self._history.keyring.for_newborn, agent, family))
-            self[agent] = self._resident(State(agent, family=family if key else None), key)
-        except Destroyed:
-            self[agent] = self._resident(remains(State(agent, family=family)), None)
+        key = await patiently(partial(self._history.keyring.for_newborn, agent, family))
+        state = State(agent, family=family)
+        self[agent] = self._resident(state if key else remains(state), key)
 
     async def _read(self, agents: list[str]) -> list[State]:
         return await self._history.states(self._partition, agents, at_least=self._projector.offset)

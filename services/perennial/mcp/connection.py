@@ -139,7 +139,8 @@ class Connection:
         if why != self._why:
             self._why = why
             log.warning("%s", self._unavailable())
-            if isinstance(self.tools, str):
+            # Only the first reason, since each new one is an event for every agent that it holds.
+            if isinstance(self.tools, str) and not self.settled.is_set():
                 self.tools = self._unavailable()
                 self._on_change()
         self.settled.set()

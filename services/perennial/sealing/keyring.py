@@ -23,15 +23,12 @@ _DESTROYED = b"destroyed"
 _LEAST_CHARACTERS = 32
 
 
-class Destroyed(PerennialError):
-    pass
-
-
 class Keyring:
     """`masters` are separated by commas. The first seals new keys, and with none, new agents are not sealed."""
 
     def __init__(self, plain: Store, namespace: str, masters: SecretStr | None = None) -> None:
         self.plain, self._namespace = plain, namespace
+        self._mark = f"keys/{namespace}/check"
         given = masters.get_secret_value().replace(",", " ").split() if masters else []
         if any(len(each) < _LEAST_CHARACTERS for each in given):
             raise PerennialError(
@@ -46,54 +43,49 @@ class Keyring:
     def is_on(self) -> bool:
         return bool(self._masters)
 
-    async def check(self) -> None:
+    async def check(self) -> bool:
+        """Whether the deployment is encrypted. If it is, this raises unless we have its key."""
+        try:
+            stored = await self.plain.get(self._mark)
+        except Lost:
+            return False
+        if self._unwrap(stored, self._mark) is None:
+            raise PerennialError(_wrong_key(self._mark))
+        return True
+
+    async def take_up(self) -> None:
         """Once one executor has sealed, none may start without its key, and write in the clear."""
-        path = f"keys/{self._namespace}/check"
         if self._masters:
-            await self.plain.put_for_good(path, self._masters[0].seal(b"", path), replace=False)
-            self._unwrap(await self.plain.get(path), path)
-        else:
-            with suppress(Lost, Unavailable):
-                self._unwrap(await self.plain.get(path), path)
+            await self.plain.put_for_good(self._mark, self._masters[0].seal(b"", self._mark), replace=False)
+        await self.check()
 
     async def key(self, family: str) -> Key | None:
         """None if it has been destroyed."""
         if (now := time.monotonic()) > self._cached_since + CACHE_SECONDS:
             self._cache, self._cached_since = {}, now
-        if family in self._cache:
-            return self._cache[family]
-        try:
-            key = self._cache[family] = await self._read(family)
-        except Lost as error:
-            raise Unavailable(
-                f"The key of {family} is missing. Restore it, or erase the agent. {error}"
-            ) from None
-        return key
+        return self._cache[family] if family in self._cache else await self._read(family)
 
     async def for_newborn(self, agent: str, family: str) -> Key | None:
-        """A new key for a root, and for any other its family's, if that is sealed. Raises Destroyed."""
-        path = self._path(family)
+        """A root gets a new key. Any other asks the store, so that none is born into an erased family."""
         if agent == family:
-            secret = os.urandom(32)
+            path, secret = self._path(family), os.urandom(32)
             if await self.plain.put_for_good(path, self._masters[0].seal(secret, path), replace=False):
                 return self._cache.setdefault(family, self._made_of(family, secret))
-        try:
-            key = self._cache[family] = await self._read(family)
-        except Lost:
-            return None
-        if not key:
-            raise Destroyed(f"{family} has been erased.")
-        return key
+        return await self._read(family)
 
     async def store_of(self, state: State) -> Store:
         """Where the agent's large bodies are."""
         if not (state.family or state.erased):
             return self.plain
         if state.erased or not (key := await self.key(state.family or "")):
-            raise Destroyed(f"{state.agent} has been erased.")
+            raise PerennialError(f"{state.agent} has been erased.")
         return key.store
 
     async def destroy(self, family: str) -> None:
+        try:
+            await self.plain.get(self._mark)
+        except Lost as error:  # Or the marker would go to some other store, and the key live on.
+            raise PerennialError(f"Nothing was erased. {error}") from None
         await self.plain.put_for_good(self._path(family), _DESTROYED, replace=True)
         self.forget(family)
 
@@ -106,27 +98,40 @@ class Keyring:
             await together(self.plain.delete(path) for path in paths[start : start + 100])
 
     async def _read(self, family: str) -> Key | None:
-        stored = await self.plain.get(path := self._path(family))
-        return None if stored == _DESTROYED else self._made_of(family, self._unwrap(stored, path))
+        try:
+            stored = await self.plain.get(path := self._path(family))
+        except Lost as error:
+            raise Unavailable(
+                f"The key of {family} is missing. Restore it, or erase the agent. {error}"
+            ) from None
+        if stored == _DESTROYED:
+            self.forget(family)
+            return None
+        if not (secret := self._unwrap(stored, path)):
+            raise Unavailable(_wrong_key(f"the key of {family}"))
+        # An erasure that we heard of meanwhile wins.
+        return self._cache.setdefault(family, self._made_of(family, secret))
 
     def _made_of(self, family: str, secret: bytes) -> Key:
         return Key(family, secret, self.plain, self._folder(family))
 
-    def _unwrap(self, stored: bytes, path: str) -> bytes:
+    def _unwrap(self, stored: bytes, path: str) -> bytes | None:
         for master in self._masters:
             with suppress(Lost):
                 return master.open(stored, path)
         if not self._masters:
             raise PerennialError("This deployment's agents are encrypted. Set PERENNIAL_ENCRYPTION_KEY.")
-        raise PerennialError(
-            f"PERENNIAL_ENCRYPTION_KEY does not open {path}. List the earlier key after the new one, with a comma."
-        )
+        return None
 
     def _path(self, family: str) -> str:
         return f"keys/{self._namespace}/{_hashed(family)}"
 
     def _folder(self, family: str) -> str:
         return f"sealed/{self._namespace}/{_hashed(family)}"
+
+
+def _wrong_key(what: str) -> str:
+    return f"PERENNIAL_ENCRYPTION_KEY does not open {what}. List every key that has been used, with commas."
 
 
 def _hashed(family: str) -> str:
