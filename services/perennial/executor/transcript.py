@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable
 
 from perennial.core.askers import Askers
 from perennial.core.builtins.script import Legs
-from perennial.core.events import Event, Unreadable
+from perennial.core.events import DefinitionChanged, Event, Unreadable
+from perennial.core.fold import next_event
 from perennial.core.prompt import Conversation
 from perennial.core.state import State
 from perennial.executor.tracing.turns import Turns
@@ -54,12 +55,18 @@ class Transcript:
         self._recent_bytes = size + (self._recent_bytes if self._recent else 0)
         self._recent.append(event)
 
-    async def reach(self, state: State) -> None:
-        """Take in the lineage up to this state, as far back as its prompt goes."""
+    async def reach(self, state: State, deployed: DefinitionChanged | None = None) -> None:
+        """Take in the lineage up to this state, as far back as its prompt goes.
+
+        If the agent's definition is the `deployed` one, that spares a search for its event, which may be months old.
+        """
         if not self._since:
             *definition, (self._since, _) = state.is_made_of
             self._seq, self._unread_definition = self._since - 1, definition[0][0] if definition else 0
             self.conversation = Conversation(state.memory)
+            if definition and deployed and deployed.digest == state.digest:
+                self.conversation.add(next_event(state, deployed, state.time))
+                self._unread_definition = 0
         while self._seq < (seq := state.seq):
             if self._unread_definition or not self._recent or self._recent[0].seq > self._seq + 1:
                 async with self._reading:

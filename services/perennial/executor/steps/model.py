@@ -39,7 +39,7 @@ async def call_model(
     work: Work, intent: ModelCalled, models: Models, on_text: Callable[[str], None]
 ) -> Result:
     assert work.deployed
-    await work.transcript.reach(work.state)
+    await work.transcript.reach(work.state, work.deployed.definition.recorded)
     if work.transcript.unreadable:  # In an ancestor. Like a refused key, a deploy can put it right.
         reason = work.transcript.unreadable
         return ModelFailed(step=intent.step, attempt=intent.attempt, failure="denied", error=reason), None
