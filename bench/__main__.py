@@ -11,7 +11,19 @@ import uvloop
 from bench import report
 from bench.computers import cold_resume, long_line, many_forks, restores
 from bench.contender import Result, add_load_options, read_load
-from bench.ours import budgets, failover, history, kill, ledger, start_up
+from bench.ours import (
+    budgets,
+    failover,
+    history,
+    kill,
+    ledger,
+    long_life,
+    sealing,
+    search,
+    sleepers,
+    start_up,
+    timers,
+)
 from bench.scenarios import SCENARIOS
 from bench.workload import Load
 from perennial.core.errors import PerennialError
@@ -27,6 +39,13 @@ CONTENDERS = {
 # What those contenders have no counterpart of. Each module's docstring is its method.
 ALONE = {"history": history, "failover": failover, "start-up": start_up}
 ALONE |= {"kill": kill, "ledger": ledger, "budgets": budgets}
+ALONE |= {
+    "long-life": long_life,
+    "search": search,
+    "sleepers": sleepers,
+    "timers": timers,
+    "sealing": sealing,
+}
 ALONE |= {"restores": restores, "long-line": long_line, "many-forks": many_forks, "cold-resume": cold_resume}
 
 

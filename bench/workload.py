@@ -50,6 +50,8 @@ class Load:
     waiting: int = 10_000
     results: int = 0  # How many tool results a waiting turn already has.
     events: int = 1_000_000  # In a long log.
+    sleepers: int = 100_000
+    due: int = 1000  # Timers a second.
 
     def __post_init__(self) -> None:
         if self.agents < 1 or self.warmup < 0 or self.window < 1 or self.samples < 2:

@@ -8,10 +8,8 @@ import asyncio
 import statistics
 import time
 
-import psutil
-
 from bench import servers
-from bench.ours.rig import Rig
+from bench.ours.rig import Rig, processor_seconds
 from bench.workload import Figures, Load, checked
 
 AGENTS = [f"agent{number}" for number in range(10)]
@@ -39,10 +37,9 @@ async def measure(load: Load) -> dict[str, Figures]:
             for length in LENGTHS:
                 await checked(rig.turn, 100)  # Warm up.
                 await everyone(max(length - rounds, 0))
-                process = psutil.Process(executor.pid)
-                before = sum(process.cpu_times()[:2])
+                before = processor_seconds(executor)
                 request_bytes = await everyone(MEASURED_ROUNDS)
-                spent = sum(process.cpu_times()[:2]) - before
+                spent = processor_seconds(executor) - before
                 rounds, warm = length + MEASURED_ROUNDS, await wake_ms()
                 await asyncio.to_thread(executor.stop)
                 executor = await rig.executor(model_url)

@@ -163,8 +163,7 @@ async def _project(kafka: Kafka, history: History, pack_bytes: int, small: bool)
     async for records in kafka.read(topic, 0, cursor.offset, end):
         for record in filter(cursor.accept, records):
             event = await kafka.codec.event(record.value(), "ada", state.seq + 1)
-            state = changes.states["ada"] = fold(state, event)
-            changes.events[event.id] = record.value()
+            changes.add(state := fold(state, event), record.value())
             if len(changes.events) == SMALL_BLOCK or cursor.offset == end:
                 await history.shelves[0].projection.append(written, cursor, changes)
                 await pack(history, 0)
