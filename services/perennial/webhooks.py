@@ -34,7 +34,7 @@ class Receiver:
 
     def __init__(self, url: str, title: str, secret: str | None, format: str | None) -> None:
         self._url = _parse(url.strip(), title)
-        self._key = None if secret is None else _key(secret, title)
+        self._key = None if secret is None else signing_key(secret, title)
         self.format = format or ("slack" if self._url.host in _SLACK_HOSTS else "json")
 
     async def post(self, id: str, payload: dict[str, Any]) -> None:
@@ -67,20 +67,25 @@ def standard_payload(type: str, time_ms: int, data: dict[str, Any]) -> dict[str,
 
 def slack_payload(subject: str, text: str) -> dict[str, Any]:
     """Slack finds links and mentions in the top `text`, so `subject` must be ours. In `plain_text` it does not."""
-    sections = [""]
-    for piece in (escape(character, quote=False) for character in safe(text)):
-        if len(sections[-1]) + len(piece) > _SLACK_SECTION:
-            sections.append("")
-        sections[-1] += piece
     return {
         "text": f"Perennial: {escape(subject)}",
         "blocks": [
             {"type": "section", "text": {"type": "plain_text", "text": each, "emoji": False}}
-            for each in sections
+            for each in slack_sections(safe(text))
         ],
         "unfurl_links": False,
         "unfurl_media": False,
     }
+
+
+def slack_sections(text: str) -> list[str]:
+    """Escaped, in pieces that each fit a block."""
+    sections = [""]
+    for piece in (escape(character, quote=False) for character in text):
+        if len(sections[-1]) + len(piece) > _SLACK_SECTION:
+            sections.append("")
+        sections[-1] += piece
+    return sections
 
 
 def signature(key: bytes, id: str, timestamp: str, body: bytes) -> str:
@@ -94,9 +99,10 @@ def _parse(text: str, title: str) -> URL:
     raise PerennialError(f"The URL of {title} must be one that starts with https:// or http://.")
 
 
-def _key(secret: str, title: str) -> bytes:
+def signing_key(secret: str, title: str) -> bytes:
+    encoded = secret.removeprefix("whsec_")
     with suppress(ValueError):
-        if len(key := b64decode(secret.removeprefix("whsec_"), validate=True)) >= 24:
+        if len(key := b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)) >= 24:
             return key
     raise PerennialError(
         f"The secret of {title} must be whsec_ and at least 24 bytes in base64. "

@@ -43,6 +43,8 @@ from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import first_of, in_thread, patiently, together
+from perennial.triggers.catalog import Catalog
+from perennial.triggers.replies import Threads
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +84,8 @@ class Executor:
                 Colleagues(kafka, history),
                 Search(keyring, kafka.topics.identity, history.events),
             )
-            replies = Replies(kafka, settings.reply_topics, colleagues)
+            threads = Threads(Catalog(settings.triggers, kafka.topics), kafka.topics.identity)
+            replies = Replies(kafka, settings.reply_topics, colleagues, threads)
             stack.push_async_callback((interpreter := Interpreter()).close)
             stack.push_async_callback((computers := Computers(kafka.topics.identity)).close)
             controls = await stack.enter_async_context(Controls.open(settings, kafka))

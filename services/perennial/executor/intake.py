@@ -48,6 +48,7 @@ from perennial.log.schemas import SINGLE_OBJECT
 from perennial.log.sender import Refused
 from perennial.log.tail import Feed
 from perennial.tasks import now_ms, patiently, together
+from perennial.triggers.replies import is_thread
 
 BATCH = 200
 # The partition waits this long for the reply to a refused message. The dead letter is the sure record.
@@ -246,7 +247,7 @@ class Intake:
     async def _refuse(self, letter: _Letter, reason: str, fields: object) -> None:
         await dead_letter(self._services, letter.record, reason)
         topic, message_id = return_address(fields)
-        if topic:
+        if topic and not is_thread(topic):
             reply = Reply(
                 message_id=message_id or letter.name, agent=letter.agent, status="failed", text=clean(reason)
             )

@@ -1,0 +1,94 @@
+"""From an occurrence to an agent and a message. The payload fills in a name's last parts, and nothing else of it."""
+
+import re
+from fnmatch import fnmatchcase
+from hashlib import sha256
+
+from perennial.core.messages import InboxMessage
+from perennial.core.text import clean
+from perennial.log.config import MAX_MESSAGE_BYTES
+from perennial.triggers.occurrence import Occurrence, Unusable, as_text, is_key, items
+from perennial.triggers.spec import PLACEHOLDER, Rule, Trigger
+
+# A reply address has no tenant in it: it is looked up within the agent's own.
+REPLY_SCHEME = "trigger:"
+
+_LONGEST_NAME = 100  # Which leaves room for the names of its children.
+_ESCAPED = re.compile(rb"[^A-Za-z0-9._-]")
+_MAX_TEXT_BYTES = MAX_MESSAGE_BYTES - 4096
+_SUBJECTS = {"github": "pull request or issue", "slack": "thread", "zendesk": "ticket", "kafka": "key"}
+
+
+def route(trigger: Trigger, occurrence: Occurrence) -> tuple[str, InboxMessage] | None:
+    """By the first rule that matches, if any does."""
+    spec, name = trigger.spec, trigger.metadata.name
+    if not (rule := next((each for each in spec.rules if _matches(each, occurrence)), None)):
+        return None
+    key = occurrence.subject if rule.per is None else [_key_at(path, occurrence) for path in rule.per]
+    if key is None:
+        raise Unusable(f"It has no {_SUBJECTS[spec.source]} to name an agent after. Give its rule `per`.")
+    replies = spec.reply and occurrence.address and rule.reply and rule.mode != "note"
+    message = InboxMessage(
+        text=_text(rule, occurrence),
+        id=f"{name}:{_digest(_key_at(rule.id, occurrence)) if rule.id else _message_id(occurrence.id)}",
+        definition=rule.definition,
+        source=f"{spec.source}:{name}",
+        mode=rule.mode,
+        sent_at=occurrence.time,
+        reply_to=f"{REPLY_SCHEME}{name}:{occurrence.address}" if replies else None,
+        untrusted=True,
+    )
+    return trigger.within_tenant(agent_name(rule.agent, *map(str, key))), message
+
+
+def agent_name(stem: str, *key: str) -> str:
+    """No two keys give one name: `:` parts them, and `=` starts the escape of a byte, or `==` a digest."""
+    parts = (
+        _ESCAPED.sub(lambda found: b"=%02X" % found[0][0], _bytes(part[:_LONGEST_NAME])).decode()
+        for part in key
+    )
+    name = ":".join([stem, *parts])
+    return name if len(name) <= _LONGEST_NAME else f"{stem}:=={_digest(ascii(key))}"
+
+
+def _matches(rule: Rule, occurrence: Occurrence) -> bool:
+    def holds(path: str, patterns: tuple[str, ...]) -> bool:
+        values = [as_text(value) for value in items(occurrence.find(path))] or [""]
+        # Only `*` is special, so that `dependabot[bot]` means itself.
+        literal = [re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in patterns]
+        return any(fnmatchcase(value, pattern) for value in values for pattern in literal)
+
+    return (
+        holds("$type", rule.events)
+        and all(holds(*condition) for condition in rule.when.items())
+        and not any(holds(*condition) for condition in rule.unless.items())
+    )
+
+
+def _key_at(path: str, occurrence: Occurrence) -> str:
+    match occurrence.find(path):
+        case [value] if is_key(value):
+            return str(value)
+    raise Unusable(f"Its rule needs one text or whole number at `{path}`, and the payload has none.")
+
+
+def _text(rule: Rule, occurrence: Occurrence) -> str:
+    if rule.text is None:
+        text = f"{occurrence.type}\n{as_text(occurrence.payload)}"
+    else:
+        text = PLACEHOLDER.sub(lambda found: ", ".join(map(as_text, occurrence.find(found[1]))), rule.text)
+    if (size := len((text := clean(text.strip())).encode())) > _MAX_TEXT_BYTES:
+        raise Unusable(f"Its message would have {size:,} bytes, and the limit is {_MAX_TEXT_BYTES:,}.")
+    return text
+
+
+def _message_id(given: str) -> str:
+    return given if re.fullmatch(r"[!-~]{1,200}", given) else _digest(given)
+
+
+def _digest(text: str) -> str:
+    return sha256(_bytes(text)).hexdigest()[:32]
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

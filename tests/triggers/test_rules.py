@@ -1,0 +1,71 @@
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from perennial.core.builtins.team import child_id
+from perennial.core.ids import check_agent, tenant_of
+from perennial.triggers.occurrence import Occurrence, Unusable
+from perennial.triggers.rules import agent_name, route
+from perennial.triggers.spec import Trigger
+from tests.triggers.senders import document
+
+PAYLOAD = {
+    "n": 7,
+    "draft": False,
+    "by": "dependabot[bot]",
+    "labels": [{"name": "a"}, {"name": "b"}],
+    "x": None,
+}
+keys = st.lists(st.text("a:=/+#3A@\udcff", min_size=1, max_size=3) | st.text(min_size=1), max_size=3)
+
+
+def routed(*rules, payload=PAYLOAD):
+    trigger = Trigger.model_validate(document("t", "github", *rules))
+    return route(trigger, Occurrence("1", "issues.opened", payload, ("acme", "api", "7")))
+
+
+@given(keys, keys)
+@example(["a:b"], ["a", "b"])
+@example(["a=3Ab"], ["a:b"])
+@example(["x" * 200 + "a"], ["x" * 200 + "b"])
+@example(["x" * 200, "a"], ["x" * 200 + "', 'a"])
+@example(["a+12"], ["../other/a"])
+def test_any_key_names_an_agent_of_its_own_in_no_other_tenant(one, other):
+    name = agent_name("pr", *one)
+    assert tenant_of(check_agent(name)) == ""
+    assert (name == agent_name("pr", *other)) == (one == other)
+    assert name != child_id(f"{agent_name('pr', 'a')}@12")
+
+
+@pytest.mark.parametrize(
+    ("rule", "matches"),
+    [
+        ({"events": "issues.*"}, True),
+        ({"events": ["issues", "push"]}, False),
+        ({"when": {"n": 7, "draft": False}}, True),
+        ({"when": {"n": [8, 9]}}, False),
+        ({"when": {"by": "*[bot]"}}, True),
+        ({"when": {"by": "dependabot?bot?"}}, False),
+        ({"when": {"labels.name": "b"}}, True),
+        ({"when": {"labels.0.name": "b"}}, False),
+        ({"when": {"x": "", "no.such": ""}}, True),
+        ({"unless": {"n": 8, "labels.name": "a"}}, False),
+    ],
+)
+def test_a_rule_matches_by_type_and_fields(rule, matches):
+    assert routed(rule | {"agent": "first"}, {"agent": "last", "per": []})[0] == (
+        "acme/first:acme:api:7" if matches else "acme/last"
+    )
+
+
+def test_a_payloads_words_are_not_a_template():
+    _, message = routed(
+        {"text": "{{$type}} {{ a }} {{ b.c }}{{ gone }}"}, payload={"a": "{{ b }}\0", "b": {"c": [1]}}
+    )
+    assert (message.text, message.untrusted) == ("issues.opened {{ b }}\\x00 [1]", True)
+
+
+@pytest.mark.parametrize("path", ["gone", "x", "draft", "labels", "labels.name"])
+def test_a_key_must_be_one_text_or_number(path):
+    with pytest.raises(Unusable, match=f"at `{path}`"):
+        routed({"per": [path]})
