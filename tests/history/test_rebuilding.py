@@ -2,11 +2,14 @@
 
 import asyncio
 import shutil
+from itertools import accumulate
 
 import pytest
 from redis.asyncio import Redis
 
 from perennial import Agent, tool
+from perennial.core.fold import fold
+from perennial.core.state import State
 from perennial.history.packer import pack
 from perennial.history.projection import Changes, Stale
 from perennial.log.cursor import Cursor
@@ -199,3 +202,25 @@ async def test_history_and_large_bodies_work_on_s3(tmp_path, kafka, own_redis, s
         assert model.prompts[1].results[0].startswith("xxxEND")
         assert model.prompts[0].messages[1].text == "1"
     assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["loose", "packed"])
+async def test_a_past_state_is_folded_from_the_milestone_before_it(deployment, monkeypatch, packed):
+    for module in "projection", "packer":
+        monkeypatch.setattr(f"perennial.history.{module}.MILESTONE_EVERY", 4)
+    executor = await counter(deployment)
+    for _ in range(3):
+        await deployment.client.ask("ada", "more")
+    await stop(executor)
+    history, events = deployment.history, await deployment.events("ada")
+    if packed:
+        assert await pack(history, deployment.topics.partition_of("ada")) == 0
+        assert await deployment.redis.keys("*:loose") == []
+        assert await deployment.events("ada") == events
+
+    read, decoded = history.event, []
+    monkeypatch.setattr(history, "event", lambda *record: decoded.append(record[2]) or read(*record))
+    for state in list(accumulate(events, fold, initial=State("ada")))[1:-1]:
+        decoded.clear()
+        assert await history.state_at("ada", state.seq) == state
+        assert decoded == list(range(state.seq - state.seq % 4 + 1, state.seq + 1))

@@ -17,7 +17,7 @@ from tests.history.test_rebuilding import counter, stop
 async def write_as_a_newer_release(deployment, agent, seq, body):
     """It has one more event type, and one more field on an old one."""
     avro = json.loads(versions(Event)[-1].text)
-    bodies = avro["fields"][-1]["type"]
+    bodies = next(field["type"] for field in avro["fields"] if field["name"] == "body")
     next(each for each in bodies if each["name"] == "ModelChanged")["fields"].append(
         {"name": "why", "type": "string", "default": ""}
     )
@@ -26,13 +26,12 @@ async def write_as_a_newer_release(deployment, agent, seq, body):
     await deployment.kafka._publish("schema/newer", WriterSchema(avro=schema.text))
 
     value = BytesIO()
-    event = {
+    event = {field["name"]: field.get("default") for field in avro["fields"]} | {
         "agent": agent,
         "seq": seq,
         "parent": f"{agent}@{seq - 1}",
         "type": "newer",
         "time": 1,
-        "usage": None,
         "body": body,
     }
     schemaless_writer(value, schema.parsed, event)
@@ -76,7 +75,7 @@ async def test_a_state_of_another_version_is_folded_again_from_its_events(deploy
     await deployment.client.fork("packed", "loose")
     await stop(executor)
 
-    monkeypatch.setattr("perennial.history.directory._VERSION", b"2 ")
+    monkeypatch.setattr("perennial.history.states._VERSION", b"2 ")
     await counter(deployment)
     assert [await deployment.client.ask(agent, "two") for agent in ("packed", "loose")] == ["2", "2"]
     await deployment.verified()

@@ -8,43 +8,49 @@ from perennial import crashpoints
 from perennial.core.state import State
 from perennial.history.directory import Entry, Summary
 from perennial.history.packs import PackBuilder
-from perennial.history.projection import Stale
+from perennial.history.projection import MILESTONE, MILESTONE_EVERY, Stale, milestone_of
 from perennial.history.reader import History
 from perennial.history.snapshots import Directory
 from perennial.history.states import open_state, seal_states
 from perennial.store import Lost
 
+# Other work gets its turn after so many agents, and only their states are in memory at once.
+_AT_ONCE = 100
+
 
 async def pack(history: History, partition: int) -> int:
     """Returns how many bytes are loose afterwards. Appends can go on meanwhile."""
     projection, packs, snapshots = history.shelves[partition]
-    meta, events, stored_states = await projection.loose()
-    if not events:
+    meta, loose, stored_states = await projection.loose()
+    if not loose:
         return 0
-    by_agent: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
-    for event_id, event in events.items():
-        agent, _, seq = event_id.rpartition(b"@")
-        by_agent[agent][int(seq)] = event
-    states: list[State] = []
-    for agent, loose in by_agent.items():
-        state = await open_state(stored_states[agent], history.keyring)
-        states.append(state or await history.state_at(agent.decode(), max(loose)))
-    heads = await seal_states(states, history.keyring)
-    before = await projection.agents([state.agent for state in states], meta.cursor.offset)
+    seqs: defaultdict[str, list[int]] = defaultdict(list)
+    for name in loose:
+        if not name.startswith(MILESTONE):
+            agent, _, seq = name.decode().rpartition("@")
+            seqs[agent].append(int(seq))
     # Unique, so that a replaced owner which is still packing overwrites nothing.
     builder = PackBuilder(f"{meta.cursor.offset:020d}-{uuid4().hex[:8]}")
+    agents, entries = list(seqs), Directory()
 
-    def build() -> Directory:
-        entries = {}
-        for state, head, loose, stored in zip(states, heads, by_agent.values(), before, strict=True):
-            forest = Entry.load(stored.entry).forest if stored.entry else []
-            if forest and forest[-1].last + 1 != min(loose):
+    for start in range(0, len(agents), _AT_ONCE):
+        portion = agents[start : start + _AT_ONCE]
+        for agent, before in zip(portion, await projection.agents(portion, meta.cursor.offset), strict=True):
+            first, last = min(seqs[agent]), max(seqs[agent])
+            forest = Entry.load(before.entry).forest if before.entry else []
+            if forest and forest[-1].last + 1 != first:
                 raise Stale(f"Partition {partition} was packed by another executor.")
-            forest = builder.add(forest, min(loose), [loose[seq] for seq in sorted(loose)], head)
-            entries[state.agent] = Entry(Summary.of(state), state.needs_a_look, forest).dump()
-        return entries
+            state, head = await _current(history, stored_states[agent.encode()], agent, last)
+            for end in range(first + -first % MILESTONE_EVERY, last, MILESTONE_EVERY):
+                if milestone := loose.get(milestone_of(agent, end)):
+                    forest, first = (
+                        builder.add(forest, first, _events(loose, agent, first, end), milestone),
+                        end + 1,
+                    )
+                    await asyncio.sleep(0)
+            forest = builder.add(forest, first, _events(loose, agent, first, last), head)
+            entries[agent] = Entry(Summary.of(state), state.needs_a_look, forest).dump()
 
-    entries = await asyncio.to_thread(build)
     await packs.put(builder)
     crashpoints.reach("pack_stored")
     try:
@@ -53,7 +59,20 @@ async def pack(history: History, partition: int) -> int:
         await projection.invalidate()
         raise Stale(f"The snapshot of partition {partition} is gone. It is being rebuilt.") from None
     crashpoints.reach("snapshot_stored")
-    loose_bytes = await projection.packed(meta, builder.name, list(events), entries)
+    loose_bytes = await projection.packed(meta, builder.name, list(loose), entries)
     if meta.snapshot:
         await snapshots.delete_before(meta.snapshot)
     return loose_bytes
+
+
+async def _current(history: History, stored: bytes, agent: str, seq: int) -> tuple[State, bytes]:
+    """The state, and how it is to be stored. That differs if another release folded it, or it has been erased."""
+    if (state := await open_state(stored, history.keyring)) and not state.erased:
+        return state, stored
+    state = state or await history.state_at(agent, seq)
+    return state, (await seal_states([state], history.keyring))[0]
+
+
+def _events(loose: dict[bytes, bytes], agent: str, first: int, last: int) -> list[bytes]:
+    name = agent.encode()
+    return [loose[b"%s@%d" % (name, seq)] for seq in range(first, last + 1)]

@@ -1,8 +1,8 @@
 """Packs: older events in the object store, as git packs loose objects.
 
-A pack is a magic string and then one block for each agent that has events in it. A block is two zstd
-frames, each read with one ranged request: a head, with the agent's state after the block, and the events
-as they were in Kafka.
+A pack is a magic string and then, for each agent that has events in it, a block up to each milestone and one
+for the rest. A block is two zstd frames, each read with one ranged request: a head, with the agent's state
+after the block, and the events as they were in Kafka.
 
 An agent's blocks form a binomial forest, oldest first. A new block adopts the latest trees that are no
 bigger than itself, and lists them in its head. So any event is a logarithmic number of reads away, a

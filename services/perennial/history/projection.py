@@ -1,7 +1,7 @@
 """One partition's projection in Redis. projection.lua holds the checks that make it safe to trust.
 
 meta       the applied offset with its cursor, and the snapshot that the directory comes from
-loose      the events that are in no pack yet, by event ID, as they were in Kafka
+loose      the events that are in no pack yet, by event ID, as they were in Kafka; and the milestones among them
 states     the folded state of each agent that has loose events
 directory  for each agent that is in a pack, a summary and where its blocks are
 awake      the agents that a new owner must look at
@@ -26,14 +26,21 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import NoScriptError
 
 from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.ids import event_id
 from perennial.core.state import State
 from perennial.history.directory import Entry
 from perennial.history.snapshots import Directory, Snapshot
+from perennial.history.states import seal_states
 from perennial.log.cursor import Cursor
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 
 _SCRIPT = files(__package__).joinpath("projection.lua").read_bytes()
 _SCRIPT_SHA = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
+# The state after every so many events is kept as a milestone, and ends a block. So the cost of reading any event, or
+# the state at it, does not depend on how much was packed at once.
+MILESTONE_EVERY = 256
+MILESTONE = b"after "  # Before an event's ID, in which there is no space.
 _PORTION = 2000
 _AT_REST = "idle", "erased"
 
@@ -48,6 +55,14 @@ class Changes:
 
     states: dict[str, State] = field(default_factory=dict)
     events: dict[str, bytes] = field(default_factory=dict)
+    milestones: list[State] = field(default_factory=list)
+
+    def add(self, state: State, record: bytes) -> None:
+        """Take an event, with the state after it."""
+        self.states[state.agent] = state
+        self.events[event_id(state.agent, state.seq)] = record
+        if state.seq % MILESTONE_EVERY == 0:
+            self.milestones.append(state)
 
 
 class Meta(NamedTuple):
@@ -97,8 +112,8 @@ def redis_errors() -> Iterator[None]:
 
 
 class Projection:
-    def __init__(self, redis: Redis, namespace: str, partition: int) -> None:
-        self._redis, self._partition = redis, partition
+    def __init__(self, redis: Redis, namespace: str, partition: int, keyring: Keyring) -> None:
+        self._redis, self._partition, self._keyring = redis, partition, keyring
         self._keys = [
             f"{namespace}:{partition}:{key}"
             for key in ("meta", "states", "loose", "directory", "awake", "due", "children")
@@ -111,9 +126,12 @@ class Projection:
         with redis_errors():
             return _meta(await self._redis.hgetall(self._meta))
 
-    async def append(self, expected: int, cursor: Cursor, changes: Changes, stored: list[bytes]) -> int:
-        """Move from offset `expected` to `cursor`. `stored` are the states, dumped. Returns the bytes now loose."""
+    async def append(self, expected: int, cursor: Cursor, changes: Changes) -> int:
+        """Move from offset `expected` to `cursor`. Returns the bytes now loose."""
         states = changes.states.values()
+        stored = await seal_states([*states, *changes.milestones], self._keyring)
+        milestones = stored[len(states) :]
+        names = [milestone_of(state.agent, state.seq) for state in changes.milestones]
         awake = {state.agent for state in states if state.needs_a_look}
         due = {state.agent: at for state in states if (at := state.due)}
         children = [(state.agent, state.guardians, state.status()[0]) for state in states if state.guardians]
@@ -122,9 +140,9 @@ class Projection:
             expected,
             cursor.offset,
             orjson.dumps(cursor),
-            sum(map(len, changes.events.values())),
-            *_counted(list(chain.from_iterable(zip(changes.states, stored, strict=True)))),
-            *_counted(list(chain.from_iterable(changes.events.items()))),
+            sum(map(len, chain(changes.events.values(), milestones))),
+            *_counted(list(chain.from_iterable(zip(changes.states, stored, strict=False)))),
+            *_counted(list(chain(*changes.events.items(), *zip(names, milestones, strict=True)))),
             *_listed(list(awake), due, children),
             *_counted([agent for agent in changes.states if agent not in awake]),
             *_counted([agent for agent in changes.states if agent not in due]),
@@ -147,6 +165,11 @@ class Projection:
         """Where the agent's packed events are, and its loose ones within the range."""
         entry, events = await self._run("events", 0, agent, first, last)
         return Entry.load(entry) if entry else None, events
+
+    async def milestone(self, agent: str, seq: int) -> bytes | None:
+        """The latest state that is kept at or before `seq`, unless that is in a pack."""
+        with redis_errors():
+            return await self._redis.hget(self._loose, milestone_of(agent, seq - seq % MILESTONE_EVERY))
 
     async def first_loose(self, agent: str) -> int:
         """Slow, and needed only for an agent whose state we cannot read. No agent ID holds a glob character."""
@@ -258,6 +281,10 @@ class Projection:
         return Stale(
             f"Redis is not up to date for partition {self._partition}. A running executor rebuilds it."
         )
+
+
+def milestone_of(agent: str, seq: int) -> bytes:
+    return MILESTONE + event_id(agent, seq).encode()
 
 
 def _meta(fields: dict[Any, Any]) -> Meta | None:

@@ -15,12 +15,10 @@ from confluent_kafka import Message
 from perennial import crashpoints
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.core.fold import fold
-from perennial.core.ids import event_id
 from perennial.core.state import State
 from perennial.history.packer import pack
 from perennial.history.projection import Changes, Stale
 from perennial.history.reader import History
-from perennial.history.states import seal_states
 from perennial.log.cursor import Cursor
 from perennial.log.kafka import Kafka
 from perennial.store import Lost
@@ -60,8 +58,7 @@ class Projector:
 
     def add(self, state: State, record: bytes) -> None:
         """Take a committed event, with the state after it. Follow a run of them with `reach`."""
-        self._changes.states[state.agent] = state
-        self._changes.events[event_id(state.agent, state.seq)] = record
+        self._changes.add(state, record)
 
     def reach(self, cursor: Cursor) -> None:
         self.tip = cursor.copy()
@@ -98,8 +95,7 @@ class Projector:
         return taken
 
     async def _write(self, expected: int, cursor: Cursor, changes: Changes) -> None:
-        stored = await seal_states(changes.states.values(), self._history.keyring)
-        self._loose_bytes = await self._projection.append(expected, cursor, changes, stored)
+        self._loose_bytes = await self._projection.append(expected, cursor, changes)
         self.offset = max(self.offset, cursor.offset)
 
     async def _replay(self, end: int) -> Cursor:
@@ -137,8 +133,7 @@ class Projector:
         for agent, record in zip(keys, records, strict=True):
             state, raw = changes.states[agent], record.value() or b""
             event = await self._history.event(raw, agent, state.seq + 1)
-            changes.states[agent] = fold(state, event)
-            changes.events[event.id] = raw
+            changes.add(fold(state, event), raw)
         return changes
 
     async def _keep_packing(self) -> None:
@@ -155,7 +150,8 @@ class Projector:
             return
         async with self._packing:
             try:
-                self._loose_bytes = await pack(self._history, self._partition)
+                async with self._history.packing:
+                    self._loose_bytes = await pack(self._history, self._partition)
             except Stale:
                 pass
             except (Unavailable, Lost) as error:

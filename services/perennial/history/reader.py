@@ -52,10 +52,11 @@ class History:
         self._topics, self._codec, self._repairs = topics, codec, repairs
         self.keyring, store = keyring, keyring.plain
         self.namespace = f"perennial:{FORMAT}:{topics.identity}"
+        self.packing = asyncio.Lock()  # A pack is made in memory, so a process makes one at a time.
         self.shelves = []
         for partition in range(topics.partitions):
             folder = f"history/{FORMAT}/{topics.identity}/{partition}"
-            projection = Projection(redis, self.namespace, partition)
+            projection = Projection(redis, self.namespace, partition, keyring)
             self.shelves.append(Shelf(projection, Packs(store, f"{folder}/packs"), Snapshots(store, folder)))
 
     async def event(self, record: bytes, agent: str, seq: int) -> Event:
@@ -91,12 +92,13 @@ class History:
             state = await self.state(ids.split(state.forked_from or "")[0])
         if seq == state.seq:
             return state
-        shelf, start = self._shelf(state.agent), None
-        entry, _ = await shelf.projection.events(state.agent, 1, 0)
-        if entry:
+        shelf = self._shelf(state.agent)
+        stored = await shelf.projection.milestone(state.agent, seq)
+        if not stored and (entry := (await shelf.projection.events(state.agent, 1, 0))[0]):
             async with self._repairing(entry):
-                start = await shelf.packs.state_at_or_before(entry.forest, seq)
-        earlier = start and await open_state(start[1], self.keyring)
+                found = await shelf.packs.state_at_or_before(entry.forest, seq)
+            stored = found[1] if found else None
+        earlier = await open_state(stored, self.keyring) if stored else None
         return await self._fold(earlier or State(state.agent, seq=state.first_seq - 1), seq)
 
     async def events(self, agent: str, first: int, last: int) -> AsyncIterator[Event]:
