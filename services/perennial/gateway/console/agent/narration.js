@@ -1,0 +1,82 @@
+// Events in words.
+import { amount, bytes, counted, instant, number, oneLine, words } from "../ui/format.js";
+import { parseObject } from "../ui/code.js";
+
+const MODES = ["steer", "follow_up", "note"];
+const counts = (body) => MODES.filter((mode) => body[mode]).map((mode) => `${body[mode]} ${words(mode)}`).join(", ");
+const by = (who, why) => (who ? ` by ${who}` : "") + (why ? `: ${why}` : "");
+const attempt = (body) => (body.attempt > 1 ? `, attempt ${body.attempt}` : "");
+const calls = (body) => body.calls.map((call) => `${call.name}(${gist(call.arguments)})`).join(" ");
+
+const DETAILS = {
+  message_received: (body) => body.text,
+  messages_admitted: counts,
+  messages_discarded: (body) => `${counts(body)}. ${body.reason}`,
+  definition_changed: (body) => `${body.name} ${body.digest.slice(0, 8)}, with ${counted(body.tools.length, "tool")}`,
+  model_changed: (body) => body.model ?? "The definition's own",
+  model_called: (body) => body.profile.name + (body.summarises ? ", for a summary" : "") + attempt(body),
+  model_answered: (body) => `${body.text} ${calls(body)}`,
+  model_failed: (body) => `${words(body.failure)}: ${body.error}`,
+  compaction_started: ({ sizing }) => `About ${number(sizing.tokens)} tokens, with room for ${number(sizing.room)}`,
+  compacted: (body) => `To about ${number(Math.round(body.size / body.bytes_per_token))} tokens`,
+  tool_started: (body) => body.name + attempt(body),
+  tool_finished: (body) => (body.status === "ok" ? body.text : `${words(body.status)}: ${body.text}`),
+  call_waiting: (body) => `For ${body.on}, until ${instant(body.until)}`,
+  script_suspended: calls,
+  timer_set: (body) => `${body.name}, for ${instant(body.at)}`,
+  timer_cancelled: (body) => body.name,
+  memory_written: ({ file }) => file.name + (file.text ? "" : ", deleted"),
+  approval_requested: (body) => `${body.name}(${gist(body.arguments)})`,
+  approval_decided: (body) => words(body.verdict) + by(body.by, body.reason),
+  reply_finished: (body) => [`${body.sent.length} sent`, ...body.refused].join("; "),
+  computer_called: (body) => body.action + attempt(body),
+  computer_attached: (body) => `${body.computer} ${body.news}`,
+  computer_checkpointed: (body) => `${bytes(body.stored_bytes)} stored${body.disk_only ? `, disk only: ${body.disk_only}` : ""}`,
+  computer_suspended: (body) => (body.problem ? `Left running: ${body.problem}` : ""),
+  turn_ended: (body) => (body.status === "answered" ? body.text : `${body.status}: ${body.text}`),
+  switched: (body) => `${body.switch.action} ${body.switch.scope}${by(body.switch.by, body.switch.why)}`,
+  budget_warned: ({ spent, limit }) => `${amount(limit.meter, spent)} spent of ${amount(limit.meter, limit.amount)}`,
+  forked: (body, event) => `From ${event.parent}${body.model ? `, on ${body.model}` : ""}`,
+  spawned: (body) => `By ${body.by}, as ${body.definition}`,
+  erased: (body) => by(body.by, body.why),
+};
+
+const ICONS = {
+  message: "message-square",
+  messages: "inbox",
+  model: "sparkles",
+  tool: "wrench",
+  computer: "monitor",
+  approval: "shield-check",
+  timer: "clock",
+  memory: "notebook-text",
+  budget: "wallet",
+  turn: "flag",
+  forked: "git-branch",
+  spawned: "git-branch",
+  switched: "power",
+  definition: "file-code",
+  compacted: "shrink",
+  compaction: "shrink",
+};
+const TROUBLE = /_failed$|^(step_interrupted|held|parked|budget_paused|unreadable|computer_rolled_back)$/;
+
+/** A type that this release does not know still has its reason or error shown. */
+export function detail(event) {
+  const { type, body } = event;
+  return (DETAILS[type]?.(body, event) ?? body.reason ?? body.error ?? "").trim();
+}
+
+export const familyOf = (event) => event.type.split("_")[0];
+export const iconOf = (event) => ICONS[familyOf(event)] ?? "circle-dot";
+
+export function isTrouble({ type, body }) {
+  return "status" in body ? !["ok", "answered"].includes(body.status) : TROUBLE.test(type);
+}
+
+/** The values of a call's arguments, for one line. */
+export function gist(text) {
+  const given = parseObject(text);
+  const values = given ? Object.values(given).map((each) => (typeof each === "string" ? each : JSON.stringify(each))) : [text];
+  return oneLine(values.map((each) => oneLine(each, 70)).join(", "), 110);
+}
