@@ -7,10 +7,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from perennial import Agent
+from perennial import Agent, Team
+from perennial.core.builtins.team import child_id
 from perennial.core.errors import PerennialError
 from perennial.log.topics import Topics
-from perennial.testing import Fail, ScriptedModel, ScriptedServer
+from perennial.testing import Fail, ScriptedModel, ScriptedServer, call
 from perennial.triggers import replies
 from perennial.triggers.catalog import Catalog
 from perennial.triggers.replies import Threads
@@ -95,6 +96,21 @@ async def test_a_thread_gets_one_answer_a_turn_and_its_echo_starts_nothing(deplo
         assert json.loads((await triggers.receive(f"acme/{name}", *echo)).body) == {"ignored": True}
     quoted = await triggers.receive("acme/pr", *github(comment(f"> {on_github['body']}")))
     assert "agent" in json.loads(quoted.body)
+
+
+async def test_a_childs_answer_is_listed_as_sent(deployment):
+    model = ScriptedModel(
+        lambda prompt: (
+            call("spawn", definition="a", task="Do.")
+            if prompt.text == "Go." and not prompt.results
+            else "Done."
+        )
+    )
+    await deployment.executor(Agent("a", model="m", team=Team(spawn=["a"])), model=model)
+    await deployment.client.send("ada", "Go.")
+    [spawn] = await deployment.wait_for("ada", "tool_started")
+    [outcome] = await deployment.wait_for(child_id(spawn.step), "reply_finished")
+    assert outcome.sent == (spawn.step,)
 
 
 async def test_a_crash_between_the_post_and_its_outcome_posts_nothing_twice(

@@ -44,6 +44,7 @@ def test_any_key_names_an_agent_of_its_own_in_no_other_tenant(one, other):
         ({"events": ["issues", "push"]}, False),
         ({"when": {"n": 7, "draft": False}}, True),
         ({"when": {"n": [8, 9]}}, False),
+        ({"unless": {"draft": "False"}}, False),
         ({"when": {"by": "*[bot]"}}, True),
         ({"when": {"by": "dependabot?bot?"}}, False),
         ({"when": {"labels.name": "b"}}, True),

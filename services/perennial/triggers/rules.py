@@ -3,6 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from hashlib import sha256
+from typing import Any
 
 from perennial.core.messages import InboxMessage
 from perennial.core.text import clean
@@ -53,7 +54,7 @@ def agent_name(stem: str, *key: str) -> str:
 
 def _matches(rule: Rule, occurrence: Occurrence) -> bool:
     def holds(path: str, patterns: tuple[str, ...]) -> bool:
-        values = [as_text(value) for value in items(occurrence.find(path))] or [""]
+        values = [text for value in items(occurrence.find(path)) for text in _spellings(value)] or [""]
         # Only `*` is special, so that `dependabot[bot]` means itself.
         literal = [re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in patterns]
         return any(fnmatchcase(value, pattern) for value in values for pattern in literal)
@@ -63,6 +64,14 @@ def _matches(rule: Rule, occurrence: Occurrence) -> bool:
         and all(holds(*condition) for condition in rule.when.items())
         and not any(holds(*condition) for condition in rule.unless.items())
     )
+
+
+def _spellings(value: Any) -> list[str]:
+    """A pattern is text, in which YAML has several words for true and false."""
+    if isinstance(value, bool):
+        words = ("true", "yes") if value else ("false", "no")
+        return [spelled for word in words for spelled in (word, word.title(), word.upper())]
+    return [as_text(value)]
 
 
 def _key_at(path: str, occurrence: Occurrence) -> str:
