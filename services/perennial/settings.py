@@ -77,6 +77,16 @@ class Settings(BaseSettings):
         except ValidationError as error:
             raise PerennialError(f"A PERENNIAL_* setting is wrong. {explain(error)}") from None
 
+    @classmethod
+    def load_for(cls, command: str) -> Self:
+        """For a command that cannot go through a gateway. It must not fall back on a local `perennial dev` either."""
+        if (given := cls.load(use_dev=False)).url and not given.kafka:
+            raise PerennialError(
+                f"`perennial {command}` needs Kafka itself, and cannot work through the gateway in PERENNIAL_URL. "
+                "Set PERENNIAL_KAFKA, or for a local `perennial dev` unset PERENNIAL_URL."
+            )
+        return cls.load()
+
     @property
     def dev_file(self) -> Path:
         return self.home / "dev.json"

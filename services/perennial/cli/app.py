@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
-from perennial.cli import supervising
+from perennial.cli import access, supervising
 from perennial.cli.options import AgentId, AsJson, run
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -51,13 +51,16 @@ def demo(
 
 @app.command()
 def dev(
-    files: Annotated[list[Path] | None, Argument(metavar="FILE...", help="Files that define agents.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE...", help="Python files of agents, and YAML files of triggers."),
+    ] = None,
     executors: Annotated[int, Option(metavar="N", min=1, max=32, help="How many executors to run.")] = 1,
     model: Annotated[str | None, Option(metavar="NAME", help="The built-in assistant's model.")] = None,
 ) -> None:
-    """Run Kafka, Redis and executors here, reloading on edits.
+    """Run all of Perennial here, reloading on edits.
 
-    With no FILE it serves a built-in assistant.
+    With no file of agents it serves a built-in assistant.
     """
     from perennial.cli.dev import dev
 
@@ -73,9 +76,20 @@ def executor(
     from perennial.settings import Settings
     from perennial.telemetry.logs import show_service_log
 
-    settings = Settings.load()
+    settings = Settings.load_for("executor")
     show_service_log(settings)
     serve(settings, files)
+
+
+@app.command()
+def gateway() -> None:
+    """Run one gateway: the HTTP API, the console and triggers."""
+    from perennial.gateway.process import run as serve
+    from perennial.settings import Settings
+    from perennial.telemetry.logs import show_service_log
+
+    show_service_log(settings := Settings.load_for("gateway"))
+    serve(settings)
 
 
 @app.command()
@@ -249,6 +263,32 @@ def erase(
 
 
 @app.command()
+def dead_letters(
+    id: Annotated[str | None, Argument(metavar="ID", help="Print this one's value.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the records that no agent could take, and why."""
+    from perennial.cli.dead_letters import dead_letters
+
+    run(dead_letters(id, as_json))
+
+
+@app.command()
+def replay(
+    id: Annotated[str, Argument(metavar="ID", help="From `perennial dead-letters`.")],
+    agent: Annotated[str | None, Option(metavar="ID", help="Send it here, and not to its key.")] = None,
+    text: Annotated[
+        str | None, Option(metavar="TEXT", help="Send this in its place, or - for stdin.")
+    ] = None,
+) -> None:
+    """Send a dead letter again. A second replay is dropped."""
+    from perennial.cli.dead_letters import replay
+    from perennial.cli.send import read_text
+
+    run(replay(id, agent, text and read_text(text)))
+
+
+@app.command()
 def verify(as_json: AsJson = False) -> None:
     """Audit the log: nothing lost, reordered or run twice."""
     from perennial.cli.verify import verify
@@ -265,3 +305,4 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 app.add_typer(supervising.app)
+app.add_typer(access.app, name="token")

@@ -34,7 +34,7 @@ def supervisor() -> None:
     from perennial.supervisor.process import run as serve
     from perennial.telemetry.logs import show_service_log
 
-    show_service_log(settings := Settings.load())
+    show_service_log(settings := Settings.load_for("supervisor"))
     serve(settings)
 
 

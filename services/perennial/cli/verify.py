@@ -24,7 +24,7 @@ _COUNTS = {
 
 
 async def verify(as_json: bool) -> None:
-    report = await audit.verify(Settings.load())
+    report = await audit.verify(Settings.load_for("verify"))
     if as_json:
         say_json(asdict(report))
     else:

@@ -5,33 +5,45 @@ import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from perennial.authoring.model import Model
 from perennial.client import watch
 from perennial.client.compose import Attachments, compose
-from perennial.client.connection import acknowledged, split
+from perennial.client.connection import split
 from perennial.client.erasure import Eraser
 from perennial.client.export import Exporter
+from perennial.client.prompts import render_at
 from perennial.client.schedules import Schedules
 from perennial.client.supervision import Supervision
+from perennial.client.tokens import Tokens
 from perennial.core import ids
 from perennial.core.errors import NoAnswer, PerennialError, Unavailable
-from perennial.core.events import Event, Mode, ModelCalled, ModelChanged, Profile
+from perennial.core.events import Event, Mode, ModelChanged, TurnEnded
 from perennial.core.fold import fork_of
-from perennial.core.messages import Fork, InboxMessage
-from perennial.core.prompt import RENDER_VERSION, Conversation
-from perennial.core.prompt.conversation import summary_request
+from perennial.core.messages import Fork
 from perennial.history.directory import Summary
 from perennial.history.live import Live, Words
-from perennial.log.config import MAX_MESSAGE_BYTES
-from perennial.store import body_path
-from perennial.telemetry.propagation import trace_headers
+from perennial.history.reader import NotFound
+from perennial.settings import Settings
+
+_EXCUSE_SECONDS = 2
 
 
-class Client(Supervision, Schedules, Exporter, Eraser):
-    """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names."""
+class Client(Supervision, Schedules, Exporter, Eraser, Tokens):
+    """Use it with `async with`. Keyword arguments override the `PERENNIAL_*` settings of the same names.
+
+    With a `url` and a `token` it goes through that gateway, unless it is given `kafka=`.
+    """
+
+    def __new__(cls, **settings: Any) -> "Client":
+        if cls is Client and "kafka" not in settings and Settings.load(use_dev=False, **settings).url:
+            from perennial.client.remote import Remote
+
+            return super().__new__(Remote)
+        return super().__new__(cls)
 
     async def send(
         self,
@@ -60,27 +72,18 @@ class Client(Supervision, Schedules, Exporter, Eraser):
             "deliver_at": when,
         }
         message = compose(text, id, data, attachments, **fields)
-        kafka, inbox = self._kafka, self._kafka.topics.inbox
-        value = (await kafka.encoder(InboxMessage, inbox))(message)
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise PerennialError(
-                f"The message has {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
-            )
-        sent = kafka.sender.send(
-            inbox, agent.encode(), value, kafka.topics.partition_of(agent), trace_headers()
-        )
-        await acknowledged(sent, f"the message {message.id}")
+        await self._deliver(agent, message)
         return message.id or ""
 
     async def answer(self, agent: str, message_id: str, *, timeout: float | None = 600) -> str:
         """Wait for the turn that takes in a message. Raises NoAnswer if it fails, or is not over in time."""
         try:
-            ending = await asyncio.wait_for(watch.ending_of(self._history, agent, message_id), timeout)
+            ending = await asyncio.wait_for(self._ending(agent, message_id), timeout)
         except TimeoutError:
             why = "It has not been received. Is an executor running?"
-            with suppress(Unavailable):
-                if (state := await self._history.state(agent)).seq:
-                    why = "It is {}. {}".format(*state.status())
+            with suppress(NotFound, Unavailable, TimeoutError):
+                summary = await asyncio.wait_for(self.agent(agent), _EXCUSE_SECONDS)
+                why = f"It is {summary.status}. {summary.reason}"
             raise NoAnswer(f"{agent} did not answer within {timeout:g} s. {why}".strip()) from None
         if ending.status != "answered":
             raise NoAnswer(
@@ -120,27 +123,8 @@ class Client(Supervision, Schedules, Exporter, Eraser):
         """The request at an event. At a `model_called` event it is exactly the one that the model was sent."""
         state = await self._state(event_or_agent)
         store = await self._keyring.store_of(state)
-        conversation, call, called_at = Conversation(state.memory), None, 0
-        for first, last in state.is_made_of:
-            async for event in self._history.events(state.agent, first, last):
-                if event.type == "unreadable":
-                    raise PerennialError(f"A newer release wrote {event.id}. Upgrade to render this prompt.")
-                conversation.add(event)
-                if isinstance(event.body, ModelCalled):
-                    call, called_at = event.body, event.seq
-        if call and call.render_version != RENDER_VERSION:
-            raise PerennialError(f"A newer release rendered step {call.step}. Upgrade to see its prompt.")
-        profile = call.profile if call else Profile(name="unknown", model="unknown")
-        if call and call.summarises and called_at == state.seq:
-            return dict(
-                json.loads(
-                    summary_request(profile, conversation.shrinking(called_at, call.summarises).reading())
-                )
-            )
-        blobs, tenant = conversation.images() if profile.images else (), ids.tenant_of(state.agent)
-        images = {blob.sha256: await store.get(body_path(tenant, blob)) for blob in blobs}
-        request: dict[str, Any] = json.loads(conversation.request(profile, images))
-        return request
+        rendered = await render_at(state, partial(self._history.events, state.agent), store)
+        return dict(json.loads(rendered.request))
 
     async def fork(
         self,
@@ -181,3 +165,6 @@ class Client(Supervision, Schedules, Exporter, Eraser):
     async def set_model(self, agent: str, model: str | None) -> None:
         """From its next call on, the agent uses this model, or with None its definition's own."""
         await self._command((await self.agent(agent)).id, ModelChanged(model=model and Model(model).name))
+
+    async def _ending(self, agent: str, message_id: str) -> TurnEnded:
+        return await watch.ending_of(self._history, agent, message_id)

@@ -11,17 +11,19 @@ from redis.asyncio import Redis
 
 from perennial.core import ids
 from perennial.core.errors import PerennialError, Unavailable
-from perennial.core.messages import Command, Order
+from perennial.core.messages import Command, InboxMessage, Order
 from perennial.core.state import State
 from perennial.history.directory import Summary
 from perennial.history.projection import connect
 from perennial.history.reader import History, NotFound
+from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.log.cursor import CONTROL
 from perennial.log.kafka import Kafka
 from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import together
+from perennial.telemetry.propagation import trace_headers
 
 T = TypeVar("T")
 
@@ -43,6 +45,21 @@ class Connection:
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
+
+    async def _deliver(self, agent: str, message: InboxMessage) -> None:
+        kafka, inbox = self._kafka, self._kafka.topics.inbox
+        value = (await kafka.encoder(InboxMessage, inbox))(message)
+        if len(value) > MAX_MESSAGE_BYTES:
+            raise PerennialError(
+                f"The message has {len(value):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
+            )
+        sent = kafka.sender.send(
+            inbox, agent.encode(), value, kafka.topics.partition_of(agent), self._trace_headers()
+        )
+        await acknowledged(sent, f"the message {message.id}")
+
+    def _trace_headers(self) -> list[tuple[str, bytes]]:
+        return trace_headers()
 
     async def _command(self, agent: str, body: Order) -> None:
         await acknowledged(self._kafka.command(agent, Command(body=body)), f"a command for {agent}")

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from perennial.client.connection import ACKNOWLEDGE_SECONDS, Connection, split
+from perennial.client.connection import ACKNOWLEDGE_SECONDS, split
+from perennial.client.dead_letters import DeadLetters
+from perennial.client.throwaways import Throwaways
 from perennial.client.whom import scope_of, user
 from perennial.core.computer import computer_id
 from perennial.core.erasure import root_of
@@ -27,7 +29,7 @@ _AT_ONCE = 100
 class Erasure:
     """What an erasure takes: `agents` with their `computers`. It leaves `shared_computers`, which others can use.
 
-    It cannot take `unsealed` agents, which were created before encryption was on.
+    It cannot take `unsealed` agents, which were created before encryption was on. It was asked of `agent` or `tenant`.
     """
 
     agents: tuple[str, ...]
@@ -35,9 +37,11 @@ class Erasure:
     computers: tuple[str, ...]
     shared_computers: tuple[str, ...]
     unsealed: tuple[str, ...]
+    agent: str | None = None
+    tenant: str | None = None
 
 
-class Eraser(Connection):
+class Eraser(DeadLetters):
     async def erasure(self, agent: str | None = None, *, tenant: str | None = None) -> Erasure:
         """What erasing this agent or tenant would take. It changes nothing."""
         scope_of(agent, {"tenant": tenant})
@@ -65,6 +69,8 @@ class Eraser(Connection):
             computers=tuple(sorted(used - kept)),
             shared_computers=tuple(sorted(kept)),
             unsealed=tuple(each.id for each in unsealed),
+            agent=agent,
+            tenant=tenant,
         )
 
     async def erase(self, erasure: Erasure, *, why: str = "", by: str | None = None) -> dict[str, int | None]:
@@ -77,11 +83,14 @@ class Eraser(Connection):
         finally:
             for batch in _batches(erasure.families):
                 await together(map(self._keyring.delete_objects, batch))
-        await self._delete_dead_letters({each.id for each in members})
+        async with self._register.reading:
+            await self._delete_dead_letters({each.id for each in members})
         if erasure.computers or any(each.computer for each in members):
             # Also those that were being made just now.
             own = {computer_id(self._kafka.topics.identity, each.id) for each in members}
-            await _erase_computers(sorted({*erasure.computers, *own}))
+            throwaways = Throwaways(self._keyring.plain, self._kafka.topics.identity)
+            forks = await throwaways.of({_root(each) for each in members if each.computer})
+            await _erase_computers(sorted({*erasure.computers, *own, *forks}))
         topics = self._kafka.topics
         copies = [topics.inbox, topics.commands, topics.replies, topics.dead_letter]
         keeps = await in_thread(lambda: self._kafka.admin.keeps_for(copies))

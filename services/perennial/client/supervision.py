@@ -36,6 +36,8 @@ class Supervision(Connection):
     waits up to 3 s for executors to record it, and returns whether they have.
     """
 
+    _issuer = "operator"
+
     async def pause(
         self, agent: str | None = None, *, why: str = "", by: str | None = None, **whom: Unpack[Whom]
     ) -> bool:
@@ -84,16 +86,18 @@ class Supervision(Connection):
                 state = await self._state(named) if (named := agent or whom.get("tree")) else None
             budgets.check_prices(rules, scope, state)
         for limit in limits:
-            await acknowledged(publish(self._kafka, limit), "the budget")
-            for key, other in rules.limits.get(scope, {}).items():
-                if (other.meter, other.per) == (limit.meter, limit.per) and key != key_of(limit):
+            await acknowledged(publish(self._kafka, limit, self._issuer), "the budget")
+            for key, other in self._removable(rules, scope).items():
+                if (other.meter, other.per) == (limit.meter, limit.per) and key != key_of(
+                    limit, self._issuer
+                ):
                     await self._remove(key)
 
     async def clear_budget(
         self, agent: str | None = None, *, per: Period | None = None, **whom: Unpack[Whom]
     ) -> int:
         """Remove what operators have set for the scope, for one period or all. Returns how many limits that was."""
-        limits: dict[bytes, Limit] = (await self._rules()).limits.get(scope_of(agent, whom), {})
+        limits = self._removable(await self._rules(), scope_of(agent, whom))
         keys = [key for key, limit in limits.items() if per in (None, limit.per)]
         for key in keys:
             await self._remove(key)
@@ -150,7 +154,11 @@ class Supervision(Connection):
         switch = _make(
             Switch, action=action, scope=scope, by=clean(by or user()), why=clean(why), discard=discard
         )
-        return await self._obeyed(scope, await acknowledged(publish(self._kafka, switch), f"the {action}"))
+        offset = await acknowledged(publish(self._kafka, switch, self._issuer), f"the {action}")
+        return await self._obeyed(scope, offset)
+
+    def _removable(self, rules: Rules, scope: str) -> dict[bytes, Limit]:
+        return dict(rules.limits.get(scope, {}))
 
     async def _remove(self, key: bytes) -> None:
         await acknowledged(remove(self._kafka, key), "the removal")

@@ -73,11 +73,15 @@ def id_in(secret: str) -> str | None:
     return found[1] if (found := _SECRET.fullmatch(secret)) else None
 
 
+def check_id(id: str) -> str:
+    """The error does not repeat it, since it may be a secret given by mistake."""
+    if not _ID.fullmatch(id):
+        raise NotFound("A token's ID is 16 hex digits. `perennial token ls` shows them.")
+    return id
+
+
 def no_token(id: str) -> NotFound:
-    """It does not repeat `id`, which may be a secret given by mistake."""
-    return NotFound(
-        f"There is no token with {id if _ID.fullmatch(id) else 'that ID'}. See `perennial token ls`."
-    )
+    return NotFound(f"There is no token {id}. See `perennial token ls`.")
 
 
 class Tokens(Connection):
@@ -97,10 +101,11 @@ class Tokens(Connection):
 
     async def revoke_token(self, id: str) -> Token:
         """Gateways refuse it, and end its streams, within 3 s."""
-        if not (found := await self._hashed(id)):
+        if not (found := await self._hashed(check_id(id))):
             raise no_token(id)
         token = replace(found.token, revoked=found.token.revoked or now_ms())
         await self._keep(Hashed(token, found.sha256))
+        await self._keyring.plain.put(self._stamp, secrets.token_bytes(16))
         return token
 
     async def _issue(
@@ -138,3 +143,8 @@ class Tokens(Connection):
     @property
     def _tokens(self) -> str:
         return f"tokens/{self._kafka.topics.identity}"
+
+    @property
+    def _stamp(self) -> str:
+        """It changes with each revocation, so gateways poll one object and not every token in use."""
+        return f"{self._tokens}/stamp"

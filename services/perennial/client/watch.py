@@ -1,7 +1,7 @@
 """Following an agent as it works."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 
@@ -23,16 +23,25 @@ from perennial.history.reader import History
 from perennial.tasks import patiently
 
 POLL_SECONDS = 0.03
-_PAGE = 200
+_PAGE, _MOST = 200, 2000
+
+# Returns when there may be an event after this `seq`.
+Wait = Callable[[int], Awaitable[None]]
 
 
-async def events_after(history: History, agent: str, seq: int) -> AsyncGenerator[Event]:
+async def _poll(seq: int) -> None:
+    await asyncio.sleep(POLL_SECONDS)
+
+
+async def events_after(history: History, agent: str, seq: int, wait: Wait = _poll) -> AsyncGenerator[Event]:
     """Every event after `seq`, for ever."""
     while True:
-        for event in await _next_events(history, agent, seq):
+        events = await _next_events(history, agent, seq)
+        for event in events:
             seq = event.seq
             yield event
-        await asyncio.sleep(POLL_SECONDS)
+        if len(events) < _MOST:
+            await wait(seq)
 
 
 async def events_and_words(
@@ -55,7 +64,7 @@ async def events_and_words(
             yield early.pop(0)
 
 
-async def _next_events(history: History, agent: str, seq: int, most: int = 2000) -> list[Event]:
+async def _next_events(history: History, agent: str, seq: int, most: int = _MOST) -> list[Event]:
     async def read() -> list[Event]:
         last = min((await history.state(agent)).seq, seq + most)
         return [event async for event in history.events(agent, seq + 1, last)]
@@ -74,13 +83,13 @@ async def first_event(history: History, agent: str) -> Event:
     return (await _next_events(history, agent, state.first_seq - 1, 1))[0]
 
 
-async def ending_of(history: History, agent: str, message_id: str) -> TurnEnded:
+async def ending_of(history: History, agent: str, message_id: str, wait: Wait = _poll) -> TurnEnded:
     """How the turn that takes in this message ends."""
-    seq, message = await _receipt(history, agent, message_id)
+    seq, message = await _receipt(history, agent, message_id, wait)
     state = await patiently(partial(history.state_at, agent, seq))
     queue: Queue = getattr(state, message.mode)
     ahead = queue.waiting
-    async with aclosing(events_after(history, agent, seq)) as events:
+    async with aclosing(events_after(history, agent, seq, wait)) as events:
         while True:
             event = await anext(events)
             waited = ahead > 0
@@ -91,7 +100,7 @@ async def ending_of(history: History, agent: str, message_id: str) -> TurnEnded:
                 return ending
 
 
-async def _receipt(history: History, agent: str, message_id: str) -> tuple[int, MessageReceived]:
+async def _receipt(history: History, agent: str, message_id: str, wait: Wait) -> tuple[int, MessageReceived]:
     async def page(last: int) -> list[Event]:
         return [event async for event in history.events(agent, max(last - _PAGE + 1, 1), last)]
 
@@ -101,7 +110,7 @@ async def _receipt(history: History, agent: str, message_id: str) -> tuple[int, 
             for past in reversed(await patiently(partial(page, last))):
                 if isinstance(past.body, MessageReceived) and past.body.id == message_id:
                     return past.seq, past.body
-    async with aclosing(events_after(history, agent, state.seq)) as events:
+    async with aclosing(events_after(history, agent, state.seq, wait)) as events:
         while True:
             event = await anext(events)
             if (

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from perennial.client.approvals import Pending
+from perennial.client.dead_letters import Letter
 from perennial.client.schedules import Timer
 from perennial.client.tokens import Role
 from perennial.core.events import (
@@ -60,6 +61,7 @@ class Message(Given):
     data: Any = None
     attachments: list[File] = Field([], max_length=20)
     hops: int = 0
+    untrusted: bool = False
 
 
 class Sent(BaseModel):
@@ -68,7 +70,7 @@ class Sent(BaseModel):
 
 
 class Answer(BaseModel):
-    """While it is `pending`, `text` says what the agent is doing."""
+    """`text` is the answer, or why there is none."""
 
     status: TurnStatus | Literal["pending"]
     text: str
@@ -260,6 +262,11 @@ class NewSchedule(Given):
 
 class Scheduled(BaseModel):
     at: int
+
+
+class Letters(BaseModel):
+    letters: list[Letter]
+    next: str | None
 
 
 class Replay(Given):

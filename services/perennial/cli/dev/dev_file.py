@@ -8,6 +8,8 @@ from typing import IO, Any
 
 from pydantic import SecretStr
 
+from perennial.cli.dev.gateway import Gateway
+from perennial.cli.dev.supervisor import Supervisor
 from perennial.local.stack import Stack
 from perennial.settings import SHARED_BY_DEV, Settings
 
@@ -24,8 +26,6 @@ class DevFile:
             given["store"] = _plain(Path(settings.store))
         self._content: dict[str, Any] = {
             "version": 1,
-            "url": None,
-            "token": None,
             "pid": os.getpid(),
             **given,
         }
@@ -33,8 +33,13 @@ class DevFile:
         self._content |= {name.lower(): sandboxd.get(name) for name in ("SANDBOXD_URL", "SANDBOXD_TOKEN")}
         self._held: IO[str] | None = None
 
-    def update(self, executor_pids: list[int], supervisor_pid: int | None) -> None:
-        content = self._content | {"executor_pids": executor_pids, "supervisor_pid": supervisor_pid}
+    def update(self, executor_pids: list[int], supervisor: Supervisor, gateway: Gateway) -> None:
+        content = self._content | {"url": gateway.url, "token": gateway.token}
+        content |= {
+            "executor_pids": executor_pids,
+            "supervisor_pid": supervisor.pid,
+            "gateway_pid": gateway.pid,
+        }
         if content == self._content and self._path.exists():
             return
         self._content = content

@@ -8,10 +8,12 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
+from urllib.parse import quote
 
 from perennial.cli.dev.backoff import Backoff
 from perennial.cli.dev.dev_file import DevFile
 from perennial.cli.dev.executors import Executors, announce
+from perennial.cli.dev.gateway import YAML, Gateway, preview_origin
 from perennial.cli.dev.supervisor import Supervisor
 from perennial.cli.dev.worker import Report, Worker
 from perennial.cli.models import HOW_TO_CONFIGURE, real_model, without_proxy
@@ -26,6 +28,8 @@ _TICK_SECONDS = 0.1
 
 
 def dev(files: list[Path], count: int, model: str | None) -> None:
+    triggers = [file for file in dict.fromkeys(files) if file.suffix.lower() in YAML]
+    files = [file for file in files if file not in triggers]
     if files and model:
         raise PerennialError("--model is for the built-in assistant. A file's definitions name their own.")
     settings, began = Settings.load(use_dev=False), time.monotonic()
@@ -35,6 +39,8 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
         files = files or [Path(__file__).with_name("assistant.py")]
         watched = [*files, *([settings.models.expanduser()] if settings.models else [])]
         scratch = _scratch(settings.home, undo)
+        gateway = Gateway(settings, triggers, scratch)
+        env |= gateway.triggers  # Executors post the replies.
         spawn = partial(Worker, scratch, files, env)
         executors = Executors(count, spawn, [file.resolve() for file in watched])
         undo.callback(executors.stop)
@@ -53,20 +59,29 @@ def dev(files: list[Path], count: int, model: str | None) -> None:
         undo.callback(dev_file.remove)
         undo.callback(executors.stop)  # Again, so that they stop before the servers do.
         undo.callback(supervisor.stop)
-        supervisor.start(stack.kafka, stack.redis)
+        undo.callback(gateway.stop)
+        servers = {"PERENNIAL_KAFKA": stack.kafka, "PERENNIAL_REDIS": stack.redis}
+        gateway.start(servers | sandboxd, preview_origin(settings.home / "sandboxd"))
         executors.connect(stack.kafka, stack.redis, sandboxd)
-        dev_file.update(executors.pids, supervisor.pid)
+        supervisor.start(servers)
+        gateway.wait_until_ready()
+        dev_file.update(executors.pids, supervisor, gateway)
 
         announce((f"Ready in {time.monotonic() - began:.1f} s.", "bold green"))
-        _welcome(settings, stack, report, count, note, _about(computers, sandboxd))
+        _welcome(settings, stack, gateway, report, count, note, _about(computers, sandboxd))
         try:
-            _keep_running(stack, computers, executors, supervisor, dev_file)
+            _keep_running(stack, computers, executors, supervisor, gateway, dev_file)
         finally:
             announce("Stopping. Press Ctrl-C again to hurry.")
 
 
 def _keep_running(
-    stack: Stack, computers: LocalComputers, executors: Executors, supervisor: Supervisor, dev_file: DevFile
+    stack: Stack,
+    computers: LocalComputers,
+    executors: Executors,
+    supervisor: Supervisor,
+    gateway: Gateway,
+    dev_file: DevFile,
 ) -> None:
     backoff = Backoff()
     while True:
@@ -83,7 +98,8 @@ def _keep_running(
             computers.revive()
         executors.tend()
         supervisor.tend()
-        dev_file.update(executors.pids, supervisor.pid)
+        gateway.tend()
+        dev_file.update(executors.pids, supervisor, gateway)
         time.sleep(_TICK_SECONDS)
 
 
@@ -122,9 +138,10 @@ def _about(computers: LocalComputers, variables: dict[str, str]) -> str:
 
 
 def _welcome(
-    settings: Settings, stack: Stack, report: Report, count: int, model: str, computers: str
+    settings: Settings, stack: Stack, gateway: Gateway, report: Report, count: int, model: str, computers: str
 ) -> None:
     facts = {
+        "Console": f"{gateway.url}/#token={quote(gateway.token, safe='')}",
         "Serving": f"{', '.join(report.definitions)}, on {counted(count, 'executor')} and a supervisor",
         "Model": model,
         "Kafka": f"{stack.kafka}, with the inbox topic {settings.topic_prefix}.inbox",

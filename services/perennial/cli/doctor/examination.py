@@ -34,6 +34,12 @@ class _Examination:
         if not (settings := self._settings()):
             return
         check = self._check
+        if settings.url:
+            await check("gateway", partial(services.gateway, settings), "Check PERENNIAL_URL.")
+            if not Settings.load(use_dev=False).kafka:
+                await check("agents", agents.stuck, "Run `perennial doctor` beside the servers.", "gateway")
+                self._note("servers", Finding("skipped", "They cannot be checked through a gateway."))
+                return
         async with AsyncExitStack() as stack:
             opened: list[Kafka] = []
 

@@ -7,6 +7,8 @@ import httpx2
 from perennial.authoring.model import Model
 from perennial.cli.doctor.finding import Finding
 from perennial.cli.models import DEFAULT_MODEL, HOW_TO_CONFIGURE, has_variable, key_problem
+from perennial.client import Client
+from perennial.client.remote import Remote
 from perennial.core.errors import Unavailable
 from perennial.history.projection import check_redis, connect
 from perennial.log.registry import CONFLUENT, Registry
@@ -82,3 +84,11 @@ async def _model(model: Model) -> Finding:
         return Finding("failed", f"{endpoint.url} refuses the key ({status}).", "Check the key.")
     tried = "" if response.is_success else f", but lists no models ({status}), so the key has not been tried"
     return Finding("ok", f"{endpoint.url} answers{tried}.")
+
+
+async def gateway(settings: Settings) -> Finding:
+    async with Client() as client:
+        assert isinstance(client, Remote)
+        token = await client.who_am_i()
+    whose = f"the tenant {token.tenant}" if token.tenant else "all tenants"
+    return Finding("ok", f"{settings.url} takes the token {token.name}: {token.role} for {whose}.")

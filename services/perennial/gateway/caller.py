@@ -1,0 +1,156 @@
+"""The backend as one token may use it. Routes have no other way to the servers."""
+
+from typing import Unpack
+
+from perennial.authoring.budget import Budget
+from perennial.authoring.schedule import Schedule
+from perennial.client.budgets import Standing
+from perennial.client.connection import split
+from perennial.client.dead_letters import Letter
+from perennial.client.errors import Forbidden
+from perennial.client.tokens import Issued, Role, Token, check_id, no_token
+from perennial.client.whom import Whom, scope_of
+from perennial.core.budgets import describe
+from perennial.core.errors import PerennialError
+from perennial.core.events import Action, Limit, Switch
+from perennial.core.messages import InboxMessage, Order, Spending
+from perennial.core.rules import Rules, strictest
+from perennial.core.state import State
+from perennial.gateway.backend import Backend
+from perennial.gateway.reach import Reach
+from perennial.history.directory import Summary
+from perennial.ledger.spenders import LEADERS, Board, ranked
+from perennial.tasks import now_ms
+
+# On the control topic. What a tenant sets stands beside what the platform's operators do, and never replaces it.
+TENANT = "tenant"
+_LIFTABLE = b" tenant", b" watchdog"
+
+
+class Caller(Backend):
+    """It checks where every read and write passes, so a route that forgets to is still safe."""
+
+    def __init__(self, backend: Backend, token: Token, trace: list[tuple[str, bytes]]) -> None:
+        vars(self).update(vars(backend))
+        self.token, self.reach, self._trace = token, Reach(token.tenant), trace
+        if token.tenant:
+            self._issuer = TENANT
+
+    async def head(self, agent: str, at_least: int | None = None) -> State:
+        """The latest state. If the event `at_least` is there already, Kafka is not asked for later ones."""
+        if at_least and (state := await self._history.state(self.reach.agent(agent))).seq >= at_least:
+            return state
+        return await self._state(agent)
+
+    async def fleet(self, exact: bool = False) -> list[Summary]:
+        everyone = await self._listed(exact)
+        return [each for each in everyone if self.reach.has_agent(each.id)] if self.reach.tenant else everyone
+
+    def definitions(self) -> list[str]:
+        declared = self.controls.rules.declared.values()
+        return sorted(each.definition for each in declared if self.reach.can_use(each.definition))
+
+    def check_reply_to(self, message: InboxMessage) -> None:
+        own = f"{self._kafka.topics.replies}.{self.reach.tenant}"
+        if self.reach.tenant and message.reply_to not in (None, own):
+            raise Forbidden(f"With this token, `reply_to` can only be {own}.")
+
+    async def deliver(self, agent: str, message: InboxMessage) -> None:
+        await self._deliver(agent, message)
+
+    async def resend(self, id: str, agent: str | None, message: InboxMessage | None) -> tuple[str, str]:
+        return await self._replay(id, agent, message)
+
+    async def schedule(self, agent: str, schedule: Schedule, *, definition: str | None = None) -> int:
+        if definition and "/" in definition:
+            raise PerennialError("`definition` takes no tenant: it is looked up within the agent's own.")
+        return await super().schedule(agent, schedule, definition=definition)
+
+    async def throw(self, action: Action, scope: str, why: str, discard: bool) -> bool:
+        self.reach.scope(scope)
+        if action == "resume" and self.reach.tenant:
+            thrown = (await self._rules()).switches.get(scope, {}).items()
+            binding = (
+                each for key, each in thrown if each[1].action == "resume" or not key.endswith(_LIFTABLE)
+            )
+            if stop := strictest(sorted(binding)):
+                raise Forbidden(
+                    f"The {stop.action} of {scope} is the platform's, and only its operators can lift it."
+                )
+        return await self._throw(action, scope, why, self.token.name, discard and action == "resume")
+
+    async def switches(self) -> list[Switch]:
+        return [each for each in await super().switches() if self.reach.is_under(each.scope)]
+
+    async def set_budget(self, budget: Budget, agent: str | None = None, **whom: Unpack[Whom]) -> None:
+        scope, rules = scope_of(agent, whom), await self._rules()
+        ours = self._removable(rules, scope)
+        for key, other in rules.limits.get(scope, {}).items():
+            wanted = (
+                each for each in budget.limits(scope) if (each.meter, each.per) == (other.meter, other.per)
+            )
+            if key not in ours and any(each.amount > other.amount for each in wanted):
+                raise Forbidden(
+                    f"The budget of {describe(other)} is the platform's. You can only set a lower one."
+                )
+        await super().set_budget(budget, agent, **whom)
+
+    async def budgets(self, agent: str | None = None, **whom: Unpack[Whom]) -> list[Standing]:
+        return [each for each in await super().budgets(agent, **whom) if self.reach.sees(each)]
+
+    async def top(self) -> list[Spending]:
+        everyone = await super().top()
+        if not self.reach.tenant:
+            return everyone
+        posted = await Board(self._redis, self._history.namespace, self._kafka.topics.partitions).read()
+        own = (pace for paces in posted.values() for pace in paces if self.reach.has_agent(pace.agent))
+        return [each.spending() for each in ranked(own)[:LEADERS]]
+
+    async def create_token(
+        self, name: str, role: Role, *, tenant: str | None = None, expires_in: float | None = None
+    ) -> Issued:
+        """It lasts no longer than the one that makes it."""
+        if tenant:
+            self.reach.scope(f"tenant:{tenant}")
+        if self.token.expires:
+            left = (self.token.expires - now_ms()) / 1000
+            expires_in = left if expires_in is None else min(expires_in, left)
+        return await self._issue(name, role, tenant or self.reach.tenant, expires_in, self.token.name)
+
+    async def tokens(self) -> list[Token]:
+        return [each for each in await super().tokens() if self.reach.tenant in (None, each.tenant)]
+
+    async def revoke_token(self, id: str) -> Token:
+        if not (found := await self._hashed(check_id(id))) or self.reach.tenant not in (
+            None,
+            found.token.tenant,
+        ):
+            raise no_token(id)
+        return await super().revoke_token(id)
+
+    async def _state(self, event_or_agent: str) -> State:
+        self.reach.agent(split(event_or_agent)[0])
+        return await super()._state(event_or_agent)
+
+    async def _summaries(self) -> list[Summary]:
+        return await self.fleet(exact=True)
+
+    async def _command(self, agent: str, body: Order) -> None:
+        await super()._command(self.reach.agent(agent), body)
+
+    async def _deliver(self, agent: str, message: InboxMessage) -> None:
+        self.reach.agent(agent)
+        self.check_reply_to(message)
+        await super()._deliver(agent, message)
+
+    def _trace_headers(self) -> list[tuple[str, bytes]]:
+        return self._trace
+
+    def _removable(self, rules: Rules, scope: str) -> dict[bytes, Limit]:
+        limits = super()._removable(rules, self.reach.scope(scope))
+        return {
+            key: each for key, each in limits.items() if not self.reach.tenant or key.endswith(b" tenant")
+        }
+
+    def _shows(self, letter: Letter) -> bool:
+        return self.reach.has_agent(letter.key)

@@ -1,0 +1,119 @@
+"""What every request passes before any route: its token, the limits, and the headers that protect a browser."""
+
+import asyncio
+import mimetypes
+import time
+from pathlib import Path
+from urllib.parse import unquote
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import PlainTextResponse
+from starlette.staticfiles import StaticFiles
+from starlette.types import Message, Receive, Scope, Send
+
+from perennial.client.errors import TooLarge
+from perennial.core.errors import PerennialError
+from perennial.gateway.app import make_app
+from perennial.gateway.metrics import LATENCY, REQUESTS
+from perennial.gateway.problems import refusal
+from perennial.gateway.rates import Rates
+from perennial.gateway.services import Services
+from perennial.log.config import MAX_MESSAGE_BYTES
+
+MAX_BODY_BYTES = 1 << 20
+MAX_MESSAGE_BODY_BYTES = MAX_MESSAGE_BYTES * 3 // 2  # Attachments are in base64.
+BODY_SECONDS = 120
+HOOKS = "/v1/hooks/"
+
+_ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"no-referrer")]
+_INERT = [
+    (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'; sandbox"),
+    (b"cache-control", b"no-store"),
+]
+_CONSOLE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; frame-src {frames}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+
+
+class Door:
+    """Only the console's files, /healthz and /readyz are open. A webhook's signature stands in for a token."""
+
+    def __init__(self, services: Services) -> None:
+        self._services, self._api, settings = services, make_app(), services.settings
+        for suffix, kind in (".js", "text/javascript"), (".mjs", "text/javascript"), (".woff2", "font/woff2"):
+            mimetypes.add_type(kind, suffix)
+        self._console = StaticFiles(directory=Path(__file__).with_name("console"), html=True)
+        policy = _CONSOLE_POLICY.format(frames=" ".join(settings.preview_origins) or "'none'")
+        self._console_headers = [
+            (b"content-security-policy", policy.encode()),
+            (b"cross-origin-opener-policy", b"same-origin"),
+            (b"cache-control", b"no-cache"),
+        ]
+        # By address too, so that a stranger's forgeries do not use up the vendor's share.
+        self._each_hook = Rates(settings.request_rate, "Each trigger's rate of webhooks")
+        self._all_hooks = Rates(10 * settings.request_rate, "The rate of webhooks from one address")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_api, began, status = scope["path"].startswith("/v1/"), time.monotonic(), 0
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                added = _INERT if is_api else self._console_headers
+                status, message["headers"] = message["status"], [*message["headers"], *_ALWAYS, *added]
+                route = getattr(scope.get("route"), "name", "none") if is_api else "console"
+                REQUESTS.of(route, str(status)).add()
+                LATENCY.of(route).observe(time.monotonic() - began)
+            await send(message)
+
+        if scope["path"] in ("/healthz", "/readyz"):
+            is_well = scope["path"] == "/healthz" or not self._services.stopping.is_set()
+            probe = PlainTextResponse("ok\n") if is_well else PlainTextResponse("not ready\n", 503)
+            return await probe(scope, receive, send)
+        try:
+            await (self._serve_api if is_api else self._console)(scope, receive, answer)
+        except HTTPException as error:
+            await PlainTextResponse(f"{error.detail}\n", error.status_code)(scope, receive, answer)
+        except PerennialError as error:
+            if not status:
+                await refusal(error)(scope, receive, answer)
+
+    async def _serve_api(self, scope: Scope, receive: Receive, send: Send) -> None:
+        services, headers, address = self._services, Headers(scope=scope), (scope["client"] or [""])[0]
+        scope["state"] = {"services": services}
+        if scope["path"].startswith(HOOKS):
+            self._all_hooks.take(address)
+            self._each_hook.take((address, scope["path"][:300]))
+            most = services.triggers.MAX_BYTES
+        else:
+            scope["state"]["grant"] = await services.grants.admit(headers.get("authorization", ""), address)
+            # The router would take the slash in an agent's ID for one of the path's.
+            raw = scope["raw_path"].decode("latin-1")
+            scope["path"] = unquote(raw.replace("%2F", "~").replace("%2f", "~"))
+            is_message = scope["path"].endswith(("/messages", "/forks", "/replay"))
+            most = MAX_MESSAGE_BODY_BYTES if is_message else MAX_BODY_BYTES
+        unread = [{"type": "http.request", "body": await _read_body(headers, receive, most)}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self._api(scope, replay, send)
+
+
+async def _read_body(headers: Headers, receive: Receive, most: int) -> bytes:
+    body, is_coming = bytearray(), True
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while max(len(body), int(headers.get("content-length", 0))) <= most:
+                if not is_coming:
+                    return bytes(body)
+                if (message := await receive())["type"] == "http.disconnect":
+                    raise PerennialError("The request's body was cut short.")
+                body += message.get("body", b"")
+                is_coming = message.get("more_body", False)
+    except TimeoutError:
+        raise PerennialError(f"The request's body did not arrive within {BODY_SECONDS} s.") from None
+    raise TooLarge(f"The body of this request is limited to {most:,} bytes.")
