@@ -70,6 +70,8 @@ def test_a_long_outage_of_a_frequent_schedule_still_finds_its_latest_run():
         (("* * *", None, "UTC"), "not a cron expression"),
         (("0 0 30 2 *", None, "UTC"), "not a cron expression"),
         (("0 0 * * *", None, "../etc/passwd"), "not a time zone"),
+        ((None, "1h", "Mars"), "not a time zone"),
+        ((None, "1d", "Europe/Berlin"), "has no `zone`"),
         ((None, "soon", "UTC"), "not a duration"),
         ((None, 0.1, "UTC"), "a second or more"),
         ((None, float("nan"), "UTC"), "not a duration"),

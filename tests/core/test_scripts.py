@@ -64,3 +64,54 @@ async def test_scripts_run_side_by_side_and_cannot_nest():
     await agent.ask("Go.")
     one, two, nested = model.prompts[-1].results
     assert ("refunded 2" in one, "refunded 3" in two, "NameError" in nested) == (True, True, True)
+
+
+async def test_a_message_makes_one_sleep_raise_and_the_next_ones_take_their_time():
+    code = """
+async def nap():
+    try:
+        await sleep("1d")
+    except RuntimeError:
+        return "woken"
+await remind(name="tea", text="Tea.", at="1h")
+[await asyncio.gather(nap(), nap()), await nap(), await nap()]
+"""
+    agent = Harness(shop([]), model := ScriptedModel(call("run_script", code=code), "Done."))
+    await agent.ask("Poll.")
+    assert (agent.results[-1].text, model.prompts[-1].text) == ("[['woken', 'woken'], None, None]", "Tea.")
+    assert (agent.now.day, agent.now.hour) == (3, 1)
+
+
+async def test_each_question_of_a_script_gets_the_answer_that_came_after_it():
+    code = "[await ask_person('One?'), await ask_person('Two?'), await ask_person('Three?', until='1h')]"
+    definition = Agent("asker", model="scripted", channel=lambda text: None, code_mode=True)
+    agent = Harness(definition, ScriptedModel(call("run_script", code=code), "Done."))
+    for text in "Go.", "Yes.", "No.":
+        with pytest.raises(NoAnswer, match="For a person"):
+            await agent.ask(text)
+    await agent.wait("1h")
+    assert agent.results[-1].text == "['Yes.', 'No.', None]"
+
+
+async def test_a_result_has_its_type_where_the_tool_declares_one_that_is_never_text():
+    def count(value) -> int | None:
+        return value
+
+    def is_late() -> bool:
+        return False
+
+    def code() -> int | str:
+        return "7"
+
+    script = "[await count(7), await count(None), await count('many'), await is_late(), await code()]"
+    definition = Agent("typed", model="scripted", tools=[count, is_late, code], code_mode=True)
+    agent = Harness(definition, ScriptedModel(call("run_script", code=script), "Done."))
+    await agent.ask("Go.")
+    assert agent.results[-1].text == "[7, None, 'many', False, '7']"
+
+
+async def test_a_script_costs_one_step_beside_its_calls():
+    code = "for id in range(5): await refund(id)"
+    agent = Harness(shop([]), ScriptedModel(call("run_script", code=code), "Done."))
+    await agent.ask("Go.")
+    assert sum(event.steps for event in agent.events) == 2 + 1 + 5

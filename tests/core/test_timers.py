@@ -128,3 +128,19 @@ async def test_a_question_waits_for_a_persons_message():
         await agent.ask("Go.")
     assert await agent.ask("Yes.") == "Refunded."
     assert (said, model.prompts[-1].text) == ([("Odd.", False), ("Refund?", True)], "Yes.")
+
+
+@pytest.mark.parametrize(
+    "other", [{"sender": "bob"}, {"hops": 1}, {"firing": e.Firing(timer="tea", due=0)}, {"mode": "follow_up"}]
+)
+def test_no_agent_and_no_timer_answers_a_question_to_a_person(other):
+    world = World()
+    world.say()
+    world.settle()
+    world.ask_for("report")
+    world.settle()
+    world.end(e.CallWaiting, call=0, on="person", until=world.now + HOUR)
+    world.say(**other)
+    assert (world.settle(), world.state.needs_a_look) == ([], False)
+    world.say("Yes.")
+    assert world.settle()[0].text.startswith("A message has come")

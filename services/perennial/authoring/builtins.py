@@ -11,6 +11,14 @@ from perennial.core.prompt.long_bodies import READ_EVENT_SCHEMA
 
 Offer = tuple[ToolSchema, ToolPolicy]
 
+# What these tools do otherwise in a script.
+_WAITS = "A new message makes a tool that pauses raise RuntimeError. You see the message once the script has ended."
+_ANSWERS = (
+    "`spawn` returns the child's answer, and `fork` a list of answers. With wait=False they return IDs. "
+    "`wait_for_answers` returns a dict of answers by ID. In a list or dict, None stands for one that failed."
+)
+_PERSON = "`ask_person` returns the answer, or None if the time is up."
+
 
 def offers(
     timers: bool, remembers: bool, members: TeamPolicy, channel: ToolPolicy | None, code_mode: bool
@@ -36,7 +44,9 @@ def offers(
         from perennial.interpreter import GUIDE
 
         schema, policy = _offer(script.RunScript)
-        yield schema.model_copy(update={"description": GUIDE}), policy
+        guide = [GUIDE, *[_WAITS] * bool(timers or members.depth or channel)]
+        guide += [_ANSWERS] * bool(members.depth) + [_PERSON] * bool(channel)
+        yield schema.model_copy(update={"description": "\n\n".join(guide)}), policy
 
 
 def _offer(builtin: type[Builtin], more: str = "") -> Offer:

@@ -9,7 +9,19 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import update_wrapper
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    ParamSpec,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -84,6 +96,7 @@ class Tool(Generic[P, R]):
         self._approval = approval
         asks = self._why_ask if callable(approval) else float(approval)
         self.policy = replace(policy, on_computer=bool(self._computers), approval=asks, misfit=self._misfit)
+        self.returns_json = _is_never_text(get_type_hints(function).get("return"))
         self.parameters = tuple(parameters["properties"])
         description = clean((doc.description or "").strip())
         self.schema = ToolSchema(name=name, description=description, parameters=json.dumps(parameters))
@@ -217,6 +230,16 @@ def _signature(
         fields[f"the_{name}"] = (Annotated[hint, details], default)
     config = ConfigDict(extra="forbid")
     return contexts, computers, create_model("Arguments", __config__=config, **fields)  # type: ignore[call-overload]
+
+
+def _is_never_text(hint: object) -> bool:
+    """Only then can a result that is recorded as 7 be told from the text "7"."""
+    if get_origin(hint) in (Union, UnionType):
+        return all(map(_is_never_text, get_args(hint)))
+    kind = get_origin(hint) or hint
+    return isinstance(kind, type) and issubclass(
+        kind, int | float | NoneType | dict | list | tuple | BaseModel
+    )
 
 
 def _names(function: Callable[..., object]) -> list[str] | None:

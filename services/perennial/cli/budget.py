@@ -52,7 +52,7 @@ async def _period_in_use(client: Client, agent: str | None, whom: Whom, meters: 
         similar = []
     except Unavailable as error:
         raise PerennialError(f"Give --per: the budgets that there are cannot be looked up. {error}") from None
-    periods = {each.per for each in similar if each.scope == scope}
+    periods = {each.per for each in similar if each.scope in (scope, f"team:{agent}")}
     if len(periods) > 1 or (similar and not periods and not agent):
         kinds = ", ".join(sorted({f"{each.scope} per {each.per}" for each in similar}))
         raise PerennialError(f"Give --per. There are budgets for {kinds}.")

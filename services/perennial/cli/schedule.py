@@ -40,8 +40,7 @@ async def schedule(
 
 def _show(agent: str, timers: list[Timer], as_json: bool) -> None:
     if as_json:
-        for timer in timers:
-            say_json(asdict(timer))
+        say_json([asdict(timer) for timer in timers])
     elif timers:
         rows = [
             [one_line(t.name, 80), instant(t.at), t.recurs or "once", t.owner, one_line(t.text, 80)]

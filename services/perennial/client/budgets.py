@@ -18,7 +18,7 @@ from perennial.tasks import now_ms
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """A scope with no name, such as `agent`, means each one of `definition`.
+    """A scope with no name, such as `agent`, means each one of `definition`. `team:ID` is a parent with its children.
 
     `spent` is None where there is no one figure, or no ledger. `held` is reserved by steps under way.
     """
@@ -36,12 +36,7 @@ class Standing:
 def in_force(rules: Rules, scope: str | None, state: State | None) -> list[tuple[Limit, str | None]]:
     """All that bind one agent, or those of one scope, or all. Each comes with the definition that declares it."""
     if state:
-        declared = next(
-            (each for each in rules.declared.values() if each.definition == state.definition), None
-        )
-        given = rules.limits_on(state)
-        every = budgets.limits_of(state, declared.limits if declared else (), rules)
-        return [(budgets.placed(each, state), None if each in given else state.definition) for each in every]
+        return _binding(rules, state)
     found: list[tuple[Limit, str | None]] = [
         (limit, None) for limits in rules.limits.values() for limit in limits.values()
     ]
@@ -55,6 +50,14 @@ def in_force(rules: Rules, scope: str | None, state: State | None) -> list[tuple
     return [each for each in found if scope in (None, each[0].scope, f"definition:{each[1]}")]
 
 
+def _binding(rules: Rules, state: State) -> list[tuple[Limit, str | None]]:
+    declared = {each.definition: each.limits for each in rules.declared.values()}
+    given = rules.limits_on(state)
+    every = budgets.limits_of(state, declared.get(state.definition or "", ()), rules)
+    own = [(budgets.placed(each, state), None if each in given else state.definition) for each in every]
+    return list(dict.fromkeys([*own, *budgets.inherited(state, lambda _, name: declared.get(name), rules)]))
+
+
 async def standing(
     limit: Limit,
     definition: str | None,
@@ -64,8 +67,11 @@ async def standing(
 ) -> Standing:
     spent, held, (kind, _, name) = None, 0.0, limit.scope.partition(":")
     with suppress(Unavailable):
-        if kind == "agent" or limit.per == "turn":
-            if state := state or (await state_of(name) if kind == "agent" and name else None):
+        if kind == "agent" and name:
+            state = state or await state_of(name)
+            limit = budgets.for_team(limit, name) if state.has_children else limit
+        if limit.scope.startswith("agent") or limit.per == "turn":
+            if state:
                 spent = budgets.spent_by(state, limit, now_ms()) if state.turn or limit.per != "turn" else 0
         elif name or kind == "fleet":
             (balance,) = await balances.read([limit.scope])

@@ -42,6 +42,8 @@ class Schedules(Connection):
 
     async def schedule(self, agent: str, schedule: Schedule, *, definition: str | None = None) -> int:
         """Returns when it first fires. It replaces a timer of the same name, and creates the agent if need be."""
+        if definition and "/" in definition:
+            raise PerennialError("`definition` takes no tenant: it is looked up within the agent's own.")
         state, given, now = await self._current(agent), schedule._timer, now_ms()
         assert given.recurs
         message = given.message.model_copy(update={"definition": definition and split(definition, False)[0]})

@@ -4,7 +4,7 @@ An agent's own budgets, and all that are for a turn, are settled here, from its 
 with other agents, so the move is to `Reserve`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -54,20 +54,27 @@ def limits_of(state: State, declared: Sequence[e.Limit], rules: Rules) -> list[e
 
 
 def _with_team(limits: list[e.Limit], state: State, definition: Definition, rules: Rules) -> list[e.Limit]:
-    """An agent's budgets cover the children that work for it. One that is for a turn holds each of theirs apart."""
-    if definition.team.spawn or definition.team.forks:
-        limits = [_for_team(each, state.agent) if each.scope.startswith("agent") else each for each in limits]
+    """An agent's budgets cover the children that work for it, even after a deploy that lets it make no more."""
+    if definition.team.spawn or definition.team.forks or state.has_children:
+        limits = [for_team(each, state.agent) if each.scope.startswith("agent") else each for each in limits]
+    return limits + [limit for limit, _ in inherited(state, definition.limits_of, rules)]
+
+
+def inherited(
+    state: State, declared_by: Callable[[str, str], Sequence[e.Limit] | None], rules: Rules
+) -> Iterator[tuple[e.Limit, str | None]]:
+    """The limits of those that it works for. Each comes with its definition, unless an operator has set it."""
     for guardian, name in state.guardians:
         above = State(guardian, definition=name, ancestors=state.ancestors[: state.ancestors.index(guardian)])
-        for limit in limits_of(above, definition.limits_of(guardian, name) or (), rules):
+        for limit in limits_of(above, declared_by(guardian, name) or (), rules):
             if limit.scope.startswith("agent") and limit is not DEFAULT:
-                limits.append(_for_team(placed(limit, above), guardian))
+                yield for_team(placed(limit, above), guardian), name if limit.scope == "agent" else None
             elif limit.scope == "tree":
-                limits.append(placed(limit, above))
-    return limits
+                yield placed(limit, above), name
 
 
-def _for_team(limit: e.Limit, leader: str) -> e.Limit:
+def for_team(limit: e.Limit, leader: str) -> e.Limit:
+    """One that is for a turn holds each of their turns apart."""
     return limit if limit.per == "turn" else _with_scope(limit, f"team:{leader}")
 
 
@@ -89,7 +96,7 @@ def afford(
     """`move` itself if it fits, or what comes before it."""
     body: e.Spender = move
     every, worst, need = limits_of(state, definition.limits, rules), _A_STEP, _ONE_STEP
-    if state.guardians or definition.team.depth:
+    if state.guardians or state.has_children or definition.team.depth:
         every = _with_team(every, state, definition, rules)
     if _starts_computer(move, state, definition) and (
         limits := [limit for limit in every if limit.meter in _COMPUTER]

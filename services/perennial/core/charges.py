@@ -5,7 +5,8 @@ from perennial.core.state import State
 
 # By then sandboxd has suspended a computer that nothing uses.
 _IDLE_MS = 600_000
-_ENDINGS = {e.ToolFinished, e.CallWaiting, e.ScriptSuspended, e.Compacted, e.StepInterrupted}
+# A script is one call, so only its last leg counts.
+_ENDINGS = {e.ToolFinished, e.CallWaiting, e.Compacted, e.StepInterrupted}
 
 
 def steps_of(state: State, body: e.Body) -> int:

@@ -53,6 +53,7 @@ class Definition:
     """`profiles` is the agent's model, then its fallbacks. `rates` and `window` take a profile's name.
 
     `limits_of` gives the limits of the definition that an agent would get by a name, or None if there is none.
+    `can_make` says whether there is one for a new agent whose first message names none.
     """
 
     recorded: DefinitionChanged
@@ -66,3 +67,4 @@ class Definition:
     schedules: tuple[TimerSet, ...] = ()
     team: TeamPolicy = TeamPolicy()  # noqa: RUF009
     limits_of: Callable[[str, str], tuple[Limit, ...] | None] = lambda agent, name: None
+    can_make: Callable[[str], bool] = lambda agent: False

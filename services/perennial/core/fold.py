@@ -17,10 +17,10 @@ from perennial.core import (
 )
 from perennial.core import events as e
 from perennial.core.builtins import script
-from perennial.core.builtins.team import MAX_AWAITED
+from perennial.core.builtins.team import MAX_AWAITED, is_child
 from perennial.core.events import Event
 from perennial.core.ids import event_id
-from perennial.core.mailbox import size_of
+from perennial.core.mailbox import may_be_a_persons, size_of
 from perennial.core.scopes import descend
 from perennial.core.seen import remember
 from perennial.core.spend import cost_of
@@ -40,7 +40,7 @@ from perennial.core.state import (
 
 def fold(state: State, event: Event) -> State:
     body = event.body
-    if event.sealed is not None or type(body) is e.Erased:
+    if state.erased or event.sealed is not None or type(body) is e.Erased:
         state = _erased(state, body, event)
     # Past an event that this release cannot read, only what keeps the inbox exact is still known.
     elif not state.unreadable or isinstance(body, e.MessageReceived | e.TimerSet):
@@ -100,7 +100,7 @@ def fork_of(
     )
 
 
-def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
+def _message_received(state: State, body: e.MessageReceived, event: Event) -> State:
     queue: Queue = getattr(state, body.mode)
     tokens = prompt_size.of_message(body)
     queue = Queue(
@@ -118,7 +118,9 @@ def _message_received(state: State, body: e.MessageReceived, _: Event) -> State:
     if body.answers:
         changes["awaited"] = tuple(each for each in state.awaited if each[:2] != (body.answers, body.sender))
     elif body.mode == "steer":
-        changes["nudged"] = True
+        changes["nudged"] = event.seq
+        if may_be_a_persons(body):
+            changes["addressed"] = event.seq
     # An answer within a turn is no further hop. The turn's own budget bounds how often it asks.
     if not (body.answers and state.turn):
         changes["hops"] = body.hops
@@ -150,7 +152,7 @@ def _messages_discarded(state: State, body: e.MessagesDiscarded, _: Event) -> St
 
 def _take(state: State, body: e.MessagesAdmitted | e.MessagesDiscarded) -> tuple[dict[str, Any], bool, int]:
     """The queues that are left, whether a message that is taken wants a reply, and their most tokens."""
-    changes: dict[str, Any] = {"nudged": state.nudged and body.steer < state.steer.waiting}
+    changes: dict[str, Any] = {} if body.steer < state.steer.waiting else {"nudged": 0, "addressed": 0}
     if state.timers:
         changes["timers"] = timers.after_taking(state.timers, body)
     wants_reply, tokens = False, 0
@@ -210,13 +212,26 @@ def _model_failed(state: State, body: e.ModelFailed, event: Event) -> State:
 def _tool_started(state: State, body: e.ToolStarted, event: Event) -> State:
     if body.asks:
         asked = (Awaited(body.step, agent, event.time) for agent in body.asks)
-        state = state._replace(awaited=(*state.awaited, *asked)[-MAX_AWAITED:])
+        state = state._replace(
+            awaited=(*state.awaited, *asked)[-MAX_AWAITED:],
+            has_children=state.has_children or is_child(body.asks[0], state.agent),
+        )
     assert state.turn
 
     def started(call: Call) -> Call:
         step, approved = Step(body.step, body.attempt), call.approved or bool(call.approval)
         arguments = body.edited or call.arguments
-        return Call(call.position, call.name, arguments, step, body.recovery, None, approved, call.script)
+        return Call(
+            call.position,
+            call.name,
+            arguments,
+            step,
+            body.recovery,
+            None,
+            approved,
+            call.script,
+            told=call.told,
+        )
 
     calls = tuple(started(call) if call.position == body.call else call for call in state.turn.calls)
     return state._replace(turn=state.turn._replace(calls=calls), over_budget=None)
@@ -275,11 +290,12 @@ def _approval_decided(state: State, body: e.ApprovalDecided, _: Event) -> State:
 
 
 def _tool_finished(state: State, body: e.ToolFinished, _: Event) -> State:
+    if body.call >= e.INNER_CALLS:
+        state = script.inner_call_finished(state, body)
     assert state.turn
     turn = state.turn
     if state.suspects and body.status in ("ok", "error"):
-        name = next(call.name for call in turn.calls if call.position == body.call)
-        state = state._replace(suspects=suspects.clear(state.suspects, name))
+        state = state._replace(suspects=suspects.clear(state.suspects, turn.call_at(body.call).name))
     if state.awaited and body.status == "error":
         state = state._replace(awaited=tuple(each for each in state.awaited if each.step != body.step))
     calls = tuple(call for call in turn.calls if call.position != body.call)
@@ -350,7 +366,7 @@ def _erased(state: State, body: e.Body, event: Event) -> State:
         state = _RULES[type(body)](state, body, event)
     elif isinstance(body, e.ComputerAttached):
         state = state._replace(computer=Computer(body.computer))
-    return erasure.remains(state)
+    return erasure.remains(state, state.erased or erasure.DESTROYED)
 
 
 def _switched(state: State, body: e.Switched, _: Event) -> State:

@@ -17,6 +17,11 @@ def size_of(message: MessageReceived) -> int:
     return 1200 + len(message.text) + len(message.data or "")
 
 
+def may_be_a_persons(message: MessageReceived) -> bool:
+    """No timer and no agent is behind it."""
+    return message.mode == "steer" and not (message.firing or message.sender or message.hops)
+
+
 def why_full(agent: str) -> str:
     return f"{agent} has {MAX_WAITING_BYTES >> 20} MiB of messages waiting, the limit."
 
@@ -38,6 +43,10 @@ class Mailbox:
                 taken += self._take("follow_up", counts.follow_up, left[1])
                 return sorted(taken, key=lambda entry: entry[0])
         return []
+
+    def waiting(self) -> list[tuple[int, MessageReceived]]:
+        """Those of each mode are oldest first."""
+        return [each for queue in self._waiting.values() for each in queue]
 
     @property
     def oldest(self) -> int | None:

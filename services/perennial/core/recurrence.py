@@ -30,12 +30,16 @@ def recurrence(cron: str | None, every: str | float | None, zone: str, missed: M
         raise ValueError("Give either `cron` or `every`.")
     if missed not in ("once", "skip"):
         raise ValueError("`missed` is once or skip.")
+    if not (found := _zones().get(zone.strip().lower())):
+        raise ValueError(f"{zone[:100]!r} is not a time zone. Write one such as Europe/Berlin or UTC.")
     if every is not None:
+        if found != "UTC":
+            raise ValueError(
+                "`every` is a fixed interval, and has no `zone`. For a time of day, give `cron`."
+            )
         if (every_ms := duration_ms(every)) < 1000:
             raise ValueError("`every` must be a second or more.")
         return Recurrence(every_ms=every_ms, missed=missed)
-    if not (found := _zones().get(zone.strip().lower())):
-        raise ValueError(f"{zone[:100]!r} is not a time zone. Write one such as Europe/Berlin or UTC.")
     written = " ".join(str(cron)[:200].split())
     rule = Recurrence(cron=_SHORTHAND.get(written.lower(), written), zone=found, missed=missed)
     try:

@@ -62,6 +62,7 @@ class Call(NamedTuple):
     script: int | None = None  # The position of the call whose script made it.
     waiting: Waiting | None = None
     done: bool = False  # A built-in tool has had its effect, and only its result is missing.
+    told: int = 0  # In a script, the messages up to this `seq` have already ended a wait.
 
 
 class Miss(NamedTuple):
@@ -126,6 +127,9 @@ class Turn(NamedTuple):
     calls: tuple[Call, ...] = ()
     answer: str | None = None
     round: int = 0  # The `seq` of the answer that made the calls.
+
+    def call_at(self, position: int) -> Call:
+        return next(call for call in self.calls if call.position == position)
 
 
 class Queue(NamedTuple):
@@ -209,7 +213,9 @@ class State(NamedTuple):
     # Whom it works for, with their definitions. Its parent is last.
     guardians: tuple[tuple[str, str], ...] = ()
     awaited: tuple[Awaited, ...] = ()
-    nudged: bool = False  # A waiting steer is something other than an answer.
+    nudged: int = 0  # The `seq` of the latest waiting steer that is not an answer.
+    addressed: int = 0  # And of the latest that may be a person's.
+    has_children: bool = False
     family: str | None = None  # Whose key seals its events.
     erased: str | None = None
 
@@ -243,13 +249,14 @@ class State(NamedTuple):
     @property
     def needs_a_look(self) -> bool:
         """Whether a new owner must load it unprompted. One that only waits is woken by a message, or when `due`."""
-        if not (self.turn and (waits := [call.waiting for call in self.turn.calls if call.waiting])):
+        if not (self.turn and any(call.waiting for call in self.turn.calls)):
             return self.awake
         scripts = {call.script for call in self.turn.calls}
         return (
             not all(call.waiting or call.position in scripts for call in self.turn.calls)
-            or any(map(self.ends_early, waits))
-            or bool(self.cancelled or self.unreadable or self.must_suspend or any(self.running()))
+            or any(map(self.ends_early, self.turn.calls))
+            or bool(self.cancelled or self.unreadable or self.must_suspend or self.owes_replies)
+            or any(self.running())
         )
 
     @property
@@ -269,10 +276,15 @@ class State(NamedTuple):
         since, defined_at = self.compaction[:2]
         return [(defined_at, defined_at)] * (0 < defined_at < since) + [(since, self.seq)]
 
-    def ends_early(self, waiting: Waiting) -> bool:
-        if waiting.on == "answers":
-            return self.nudged or not self.unanswered(waiting)
-        return self.nudged if waiting.on == "person" else self.steer.waiting > 0
+    def ends_early(self, call: Call) -> bool:
+        """A script admits no messages, so each ends its waits only once."""
+        if not (waiting := call.waiting):
+            return False
+        if waiting.on == "person":
+            return self.addressed > call.told
+        if waiting.on == "time" and call.script is None:
+            return self.steer.waiting > 0
+        return self.nudged > call.told or (waiting.on == "answers" and not self.unanswered(waiting))
 
     def unanswered(self, waiting: Waiting) -> list[str]:
         return [each.agent for each in self.awaited if waiting.step in (None, each.step)]

@@ -7,7 +7,6 @@ from confluent_kafka import Message
 
 from perennial.core import timers
 from perennial.core.calls import parse_arguments
-from perennial.core.erasure import root_of
 from perennial.core.events import (
     ApprovalDecided,
     Erased,
@@ -86,8 +85,8 @@ class Commands:
     async def _prepare(self, agent: str, command: Order) -> Order:
         """Load the agent, with a key if this creates it, and store a long message."""
         residents, families = self._term.residents, {}
-        if isinstance(command, Fork | Spawn):
-            families[agent] = root_of(agent, command.event.ancestors)
+        if isinstance(command, Fork | Spawn) and command.family:
+            families[agent] = command.family
         elif isinstance(command, TimerSet) or (isinstance(command, Tell) and command.creates):
             families[agent] = agent
         await residents.load([agent], families)
@@ -189,8 +188,9 @@ class Commands:
         if state.waiting_size + size_of(message) > MAX_WAITING_BYTES:
             raise _Refused(why_full(state.agent))
         changes: dict[str, object] = {"heard": self._term.services.controls.rules.heard}
-        # An answer that is no longer awaited wakes nobody.
-        if message.answers and all(each[:2] != (message.answers, message.sender) for each in state.awaited):
+        # An answer that is no longer awaited wakes nobody, nor does one to a turn that is being cancelled.
+        awaited = () if state.cancelled else state.awaited
+        if message.answers and all(each[:2] != (message.answers, message.sender) for each in awaited):
             changes["mode"] = "note"
         self._term.record(resident, message.model_copy(update=changes), read=read)
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from perennial.authoring.agent import Agent, recorded
 from perennial.authoring.model import Model
@@ -35,7 +36,7 @@ class Deployed(NamedTuple):
 
 
 class Definitions:
-    """`catalog` is the operator's model profiles, by name."""
+    """`catalog` is the operator's model profiles, by name. `timetable` is a checksum of all schedules, or 0 if none."""
 
     def __init__(
         self, agents: Iterable[Agent], catalog: Mapping[str, Model], default: str | None = None
@@ -43,6 +44,10 @@ class Definitions:
         self.agents = {agent.name: agent for agent in agents}
         self._catalog = catalog
         self._default = default or (name_of(next(iter(self.agents))) if len(self.agents) == 1 else None)
+        schedules = [
+            (name, each.model_dump_json()) for name in self.agents for each in self.agents[name].schedules
+        ]
+        self.timetable = crc32(repr((sorted(schedules), self._default)).encode()) + 1 if schedules else 0
         self._deploy = lru_cache(maxsize=1000)(self._deploy_uncached)
         self._servers = Servers((), lambda: None)
         for agent in self.agents.values():
@@ -64,15 +69,14 @@ class Definitions:
             for agent in self.agents.values()
         ]
 
-    def resolve(self, state: State) -> Deployed | Missing:
+    def of(self, agent_id: str, name: str | None, is_recorded: bool = False) -> Agent | None:
         """A tenant's own definition comes before the shared one of the same name, until one has been recorded."""
-        if state.definition and state.digest:
-            agent = self.agents.get(state.definition)
-        elif state.definition:
-            agent = self._find(state.agent, state.definition)
-        else:
-            agent = self._find(state.agent, name_of(state.agent)) or self._find(state.agent, self._default)
-        if agent:
+        if name:
+            return self.agents.get(name) if is_recorded else self._find(agent_id, name)
+        return self._find(agent_id, name_of(agent_id)) or self._find(agent_id, self._default)
+
+    def resolve(self, state: State) -> Deployed | Missing:
+        if agent := self.of(state.agent, state.definition, is_recorded=bool(state.digest)):
             listings = [self._servers.tools(server) for server in agent.servers]
             problem = next((each for each in listings if isinstance(each, str)), None) if listings else None
             return Missing(problem) if problem else self._deploy(agent, state.model, *listings)
@@ -94,7 +98,9 @@ class Definitions:
         return agent.limits if (agent := self._find(agent_id, name)) else None
 
     def _find(self, agent_id: str, name: str | None) -> Agent | None:
-        return self.agents.get(f"{tenant_of(agent_id)}/{name}") or self.agents.get(name or "")
+        if not name or tenant_of(name) not in ("", tenant := tenant_of(agent_id)):
+            return None
+        return self.agents.get(f"{tenant}/{name}") or self.agents.get(name)
 
     def _deploy_uncached(self, agent: Agent, override: str | None, *listings: Listing) -> Deployed | Missing:
         listed = [each for listing in listings for each in listing]
@@ -125,5 +131,6 @@ class Definitions:
             agent.schedules,
             agent.team,
             self._limits_of,
+            lambda agent_id: bool(self.of(agent_id, None)),
         )
         return Deployed(definition, agent, models, agent.tools | {each.name: each for each in listed})

@@ -12,12 +12,13 @@ from perennial.executor.intake import Intake
 from perennial.executor.services import Services
 from perennial.executor.spreading import spread_rules
 from perennial.executor.term import Term
+from perennial.executor.timetable import spread_timetable
 from perennial.history.projector import Projector
 from perennial.ledger.balances import GENERATION
 from perennial.log.cursor import INBOX
 from perennial.log.membership import Membership
 from perennial.log.writer import Replaced
-from perennial.tasks import first_of, patiently
+from perennial.tasks import first_of, patiently, together
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class Partition:
             await first_of(
                 Intake(term).run(),
                 Commands(term).run(),
-                spread_rules(term),
+                together([spread_rules(term), spread_timetable(term)]),
                 term.keep_waking(),
                 term.alarms.run(),
                 self._keep_house(term),

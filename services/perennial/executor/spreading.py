@@ -28,22 +28,22 @@ async def spread_rules(term: Term) -> None:
         scopes, is_switch, done = set(rules.changed_since(done)), rules.switched > done, rules.heard
         named = {scope.removeprefix("agent:") for scope in scopes if scope.startswith("agent:")}
         ours = {agent for agent in named if topics.partition_of(agent) == term.partition}
-        await _tell(list(ours), term)
+        await tell(list(ours), term)
         if named:
-            await _tell(await _children_of(named, term), term)
+            await tell(await _children_of(named, term), term)
         if wide := {scope for scope in scopes if not scope.startswith("agent:")}:
             # These first, because they need no Redis.
             told = [agent for agent, each in term.residents.items() if _is_in(wide, each.state)]
-            await _tell(told, term)
+            await tell(told, term)
             await term.writer.catch_up()
             await term.projector.level()
             others = await patiently(partial(_others_in, wide, term) if is_switch else partial(_awake, term))
-            await _tell(list({*others}.difference(told)), term)
+            await tell(list({*others}.difference(told)), term)
         if scopes:
             term.writer.append(None, None, None, {CONTROL: done})
 
 
-async def _tell(agents: list[str], term: Term) -> None:
+async def tell(agents: list[str], term: Term) -> None:
     """Not through the queue of agents to wake, which waits while the executor is full."""
     for start in range(0, len(agents), _BATCH):
         await term.services.attempts.aborted()
@@ -65,7 +65,7 @@ async def _children_of(guardians: set[str], term: Term) -> list[str]:
     }
     with suppress(Unavailable):
         return list(found | await projection.children(guardians))
-    await _tell(list(found), term)
+    await tell(list(found), term)
     return list(await patiently(partial(projection.children, guardians)))
 
 

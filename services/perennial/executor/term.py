@@ -105,6 +105,7 @@ class Term:
         For an intent, `permit` is the one that it runs under.
         """
         encode, key = self.services.encode, resident.key
+        assert not resident.state.erased or event.type == "erased", "It would be in the clear for ever."
         record = key.seal(event, encode) if key and event.family else encode(event)
         if len(record) > MAX_RECORD_BYTES:  # Kafka would refuse it, and cost every agent here its owner.
             raise TooLarge(f"It takes {len(record):,} bytes, and an event can have {MAX_RECORD_BYTES:,}.")
@@ -113,7 +114,8 @@ class Term:
         resident.uncommitted += 1
         attempt = settles = None
         if isinstance(event.body, Intent):
-            work = Work(state, deployed, resident.transcript, resident.store, self.writer.epoch)
+            heard = self.services.controls.rules.heard
+            work = Work(state, deployed, resident.transcript, resident.store, self.writer.epoch, heard)
             resident.attempts.append(attempt := Attempt(event.body, work, self._ended, permit))
             self.services.attempts.open(attempt)
         elif permit and permit.claim and isinstance(event.body, Outcome):
@@ -155,7 +157,7 @@ class Term:
             self.recover(resident)
         rules = self.services.controls.rules
         definition: Definition | Missing = Missing("Only timers depend on it.")
-        if resident.state.timers:
+        if resident.state.timers or self.services.definitions.timetable:
             deployed = self.services.definitions.resolve(resident.state)
             definition = deployed if isinstance(deployed, Missing) else deployed.definition
         while news := overdue(resident.state, definition, now_ms(), rules):

@@ -21,8 +21,8 @@ __unawaited = {}
 def __tool(name, dumps=json.dumps, loads=json.loads):
     async def run(request):
         __unawaited[name] -= 1
-        text = await __request(name, request)
-        if text.lstrip()[:1] in ("{", "["):
+        text, is_json = await __request(name, request)
+        if is_json or text.lstrip()[:1] in ("{", "["):
             try:
                 return loads(text)
             except (ValueError, RecursionError):

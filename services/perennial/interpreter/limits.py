@@ -20,7 +20,8 @@ comes back: what the script prints, then the value of its last expression.
 Each tool is an async function, with `_` for any `-` in its name: `row = await look_up(key="a")`. Use `await` at \
 the top level. A call that is not awaited does not run. `await asyncio.gather(*calls)` runs calls in parallel, \
 {MAX_REQUESTS} at a time. Arguments must be JSON values. A result that is a JSON object or array arrives as a dict \
-or list, and any other as a str. A call that fails or is rejected raises RuntimeError. `gather` has no \
+or list, and any other as a str, unless its tool is typed to return a number, a bool or None. \
+A call that fails or is rejected raises RuntimeError. `gather` has no \
 `return_exceptions`, so catch errors in an async function of your own. An error undoes no earlier call.
 
 This is a subset of Python: no `yield`, no subclasses of built-in types or exceptions, no packages. `json` and \

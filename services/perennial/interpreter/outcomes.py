@@ -9,8 +9,11 @@ class Request(NamedTuple):
 
 
 class Result(NamedTuple):
+    """An object or an array is always parsed. With `is_json`, so is any other value."""
+
     ok: bool
     text: str
+    is_json: bool = False
 
 
 class Suspended(NamedTuple):

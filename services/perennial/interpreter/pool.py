@@ -52,7 +52,8 @@ class Interpreter:
         answers: dict[int, monty.ExternalSettledResult] = {}
         for call, result in zip(progress.asked, results, strict=True):
             name, text = progress.waiting.pop(call).name, clean(result.text)
-            answers[call] = {"return_value": text} if result.ok else {"exception": failure(name, text)}
+            value = text, result.is_json
+            answers[call] = {"return_value": value} if result.ok else {"exception": failure(name, text)}
         return await (await self._leg(progress, tools)).run(now_ms, GoOn(dump, answers))
 
     async def close(self) -> None:

@@ -15,6 +15,7 @@ from perennial.core.text import clean, instant
 MAX_REMINDERS = 100
 # Each run is a turn that nobody asked for.
 LEAST_INTERVAL_MS = 60_000
+_EXAMPLE = "2031-05-17T09:00:00+02:00"
 
 
 def moment(text: str) -> int:
@@ -23,13 +24,18 @@ def moment(text: str) -> int:
         given = datetime.fromisoformat(text.strip().upper())
         return int(given.replace(tzinfo=given.tzinfo or UTC).timestamp() * 1000)
     except (ValueError, OverflowError):
-        raise ValueError(f"{text[:100]!r} is not a time such as 2031-05-17T09:00:00+02:00.") from None
+        raise ValueError(f"{text[:100]!r} is not a time such as {_EXAMPLE}.") from None
 
 
 def when(text: str | float, now: int) -> int:
-    if not (isinstance(text, str) and "-" in text[1:]):
-        return now + duration_ms(text)
-    if not now - 60_000 <= (at := moment(text)) <= now + MAX_SECONDS * 1000:
+    try:
+        at = moment(text) if isinstance(text, str) and "-" in text[1:] else now + duration_ms(text)
+    except ValueError:
+        raise ValueError(
+            f"{str(text)[:100]!r} is not a duration of up to ten years, such as 90s, 15m or 1d12h, "
+            f"nor a time such as {_EXAMPLE}."
+        ) from None
+    if not now - 60_000 <= at <= now + MAX_SECONDS * 1000:
         raise ValueError(f"That is not within the next ten years. It is now {instant(now)}.")
     return at
 
@@ -67,9 +73,8 @@ class Remind(Builtin):
         recurs = None
         if self.cron or self.every:
             recurs = recurrence(self.cron or None, self.every or None, self.zone or "UTC", "once")
-            if (recurs.every_ms or LEAST_INTERVAL_MS) < LEAST_INTERVAL_MS or (recurs.cron or "").count(
-                " "
-            ) > 4:
+            has_seconds = (recurs.cron or "").count(" ") > 4
+            if has_seconds or (recurs.every_ms or LEAST_INTERVAL_MS) < LEAST_INTERVAL_MS:
                 raise ValueError("A reminder can repeat once a minute at the most.")
         at = when(self.at, now) if self.at else recurs and next_after(recurs, now, now)
         timer = timers.timer(self.name, clean(self.text), "agent", at or now, recurs, hops=state.hops)

@@ -67,6 +67,5 @@ class SearchHistory(Builtin):
 
     def span(self) -> tuple[int | None, int | None]:
         whole_day = _DAY_MS - 1 if self.until and len(self.until.strip()) <= 10 else 0
-        return moment(self.since) if self.since else None, moment(
-            self.until
-        ) + whole_day if self.until else None
+        since = moment(self.since) if self.since else None
+        return since, moment(self.until) + whole_day if self.until else None

@@ -18,7 +18,7 @@ class Notify(Builtin):
 
 
 class AskPerson(Builtin):
-    """Ask the people that you work for a question, and pause until a message comes."""
+    """Ask the people that you work for a question, and pause until one of them writes."""
 
     tool: ClassVar = "ask_person"
     text: str = Field(min_length=1, max_length=MAX_TEXT)

@@ -86,6 +86,10 @@ class Conversation:
             tail = (CARRY_ON,)
         return self._draft(profile).request(self._entries, tail, images)
 
+    def waiting(self) -> list[tuple[int, MessageReceived]]:
+        """The messages that the model has yet to see, each with its `seq`."""
+        return self._mailbox.waiting()
+
     def shrinking(self, upto: int, sizing: Sizing) -> Shrinking:
         """For the compaction whose intent is the event `upto`. It may have been followed further since."""
         entries = [each for each in zip(self._dates, self._entries, strict=True) if 0 < each[0] < upto]

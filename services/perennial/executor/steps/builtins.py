@@ -45,11 +45,11 @@ class Builtins:
                 "error", "There are no other agents in a Harness. Test a team with `perennial dev`."
             )
         if isinstance(asked, SendMessage):
-            return await colleagues.tell(work.state, intent, asked, work.deployed.definition.team.message)
+            return await colleagues.tell(work.state, intent, asked, work.deployed.definition)
         if isinstance(asked, SpawnChild):
-            made = await colleagues.spawn(work.state, intent, asked)
+            made = await colleagues.spawn(work.state, intent, asked, work.heard)
         else:
-            made = await colleagues.fork(work.state, intent, asked)
+            made = await colleagues.fork(work.state, intent, asked, work.heard)
         return _waiting(intent, "answers", work.state.time + DEFAULT_WAIT_MS) if asked.wait else made
 
     async def _search(self, work: Work, asked: SearchHistory) -> Returned:

@@ -5,6 +5,7 @@ from functools import partial
 from perennial import crashpoints
 from perennial.core import events as e
 from perennial.core.builtins.team import ForkSelf, SendMessage, SpawnChild, child_id, is_child
+from perennial.core.definition import Definition
 from perennial.core.fold import fork_of
 from perennial.core.ids import event_id, name_of
 from perennial.core.messages import Command, Fork, Order, Spawn, Tell
@@ -16,56 +17,63 @@ from perennial.history.reader import History
 from perennial.log.kafka import Kafka
 from perennial.tasks import patiently
 
+NO_ANSWER = "[no answer: its turn"
+
 
 class Colleagues:
     def __init__(self, kafka: Kafka, history: History) -> None:
         self._kafka, self._history = kafka, history
 
-    async def spawn(self, state: State, intent: e.ToolStarted, asked: SpawnChild) -> Returned:
+    async def spawn(self, state: State, intent: e.ToolStarted, asked: SpawnChild, heard: int) -> Returned:
+        """The child heeds the cancels that come after `heard`, even while it is being made."""
         child = child_id(intent.step)
         first = e.Spawned(
             by=intent.step,
             definition=asked.definition,
             ancestors=descend(state.ancestors, state.agent),
             guardians=_guardians_below(state),
-            heard=state.heard,
+            heard=heard,
         )
         task = _message(state, intent.step, asked.task, wants_answer=True)
-        await self._send(child, Spawn(event=first, task=task))
+        await self._send(child, Spawn(event=first, task=task, family=state.family))
         return Returned("ok", f"{child} is at work. Its answer will come as a message.")
 
-    async def fork(self, state: State, intent: e.ToolStarted, asked: ForkSelf) -> Returned:
-        first = fork_of(state, intent.step, heard=state.heard)
-        first = first.model_copy(update={"guardians": _guardians_below(state), "call": intent.call})
+    async def fork(self, state: State, intent: e.ToolStarted, asked: ForkSelf, heard: int) -> Returned:
+        assert state.turn
+        # A fork learns what it is from the result of a call that the model made.
+        call = intent.call if (script := state.turn.call_at(intent.call).script) is None else script
+        first = fork_of(state, intent.step, heard=heard)
+        first = first.model_copy(update={"guardians": _guardians_below(state), "call": call})
         forks = {child_id(intent.step, number): task for number, task in enumerate(asked.tasks, 1)}
         for fork, text in forks.items():
             task = _message(state, intent.step, text, wants_answer=True)
-            await self._send(fork, Fork(parent=event_id(state.agent, state.seq), event=first, task=task))
+            await self._send(
+                fork,
+                Fork(parent=event_id(state.agent, state.seq), event=first, task=task, family=state.family),
+            )
         return Returned("ok", f"At work: {', '.join(forks)}. Their answers will come as messages.")
 
     async def tell(
-        self, state: State, intent: e.ToolStarted, asked: SendMessage, listed: tuple[str, ...]
+        self, state: State, intent: e.ToolStarted, asked: SendMessage, definition: Definition
     ) -> Returned:
         """Only a name that the definition spells out makes a new agent, which is outside the sender's budget."""
         receiver = asked.receiver(state)
-        creates = name_of(receiver) in listed
+        is_listed = name_of(receiver) in definition.team.message
+        creates = is_listed and definition.can_make(receiver)
         # A child that was just made, or a parent, may not be in Redis yet.
         is_known = any(
             each.agent == receiver and each.step != intent.step for each in state.awaited
         ) or is_child(state.agent, receiver)
         found = await patiently(partial(self._history.state, receiver))
         if found.erased or not (creates or is_known or found.seq):
-            return Returned("error", f"There is no agent {receiver}.")
+            why = ", and no definition to make it from" if is_listed and not found.erased else ""
+            return Returned("error", f"There is no agent {receiver}{why}.")
         message = _message(state, intent.step, asked.text, wants_answer=asked.wants_answer)
         await self._send(receiver, Tell(message=message, creates=creates))
         return Returned("ok", "Sent." + " Its answer will come as a message." * asked.wants_answer)
 
     async def answer(self, state: State, question: e.MessageReceived, ending: e.TurnEnded) -> None:
-        text = (
-            ending.text
-            if ending.status == "answered"
-            else f"[no answer: its turn {ending.status}]\n{ending.text}"
-        )
+        text = ending.text if ending.status == "answered" else f"{NO_ANSWER} {ending.status}]\n{ending.text}"
         # A cancel that reached both must not have the child wake its parent again.
         mode = "note" if ending.status == "cancelled" else "steer"
         message = _message(state, f"{question.id} {state.agent}", text, answers=question.id, mode=mode)

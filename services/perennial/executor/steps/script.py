@@ -6,9 +6,10 @@ from perennial.core import events as e
 from perennial.core.builtins.script import RunScript
 from perennial.core.ids import tenant_of
 from perennial.executor.steps.invoke import Returned
+from perennial.executor.steps.script_results import fetch, results_of
 from perennial.executor.steps.work import Work
-from perennial.interpreter import MAX_SNAPSHOT_BYTES, Finished, Interpreter, Result
-from perennial.store import Lost, body_path
+from perennial.interpreter import Finished, Interpreter
+from perennial.store import Lost
 from perennial.tasks import patiently
 
 
@@ -19,21 +20,10 @@ async def run_leg(
     store, tenant, now = work.store, tenant_of(work.state.agent), work.state.time
     tools = [each for each in work.deployed.definition.recorded.tools if each.name != RunScript.tool]
 
-    async def fetch(blob: e.Blob) -> bytes:
-        return await patiently(partial(store.get, body_path(tenant, blob)))
-
-    async def whole(result: e.ToolFinished) -> Result:
-        if result.full and result.full.size > MAX_SNAPSHOT_BYTES:
-            return Result(False, f"The call ran, and its result is over {MAX_SNAPSHOT_BYTES:,} bytes.")
-        text = (await fetch(result.full)).decode() if result.full else result.text
-        return Result(result.status in ("ok", "skipped"), text)
-
     await work.transcript.reach(work.state)
     if stopped := work.transcript.legs.latest.get(intent.call):
-        _, suspended, results = stopped
         try:
-            snapshot = await fetch(suspended.snapshot)
-            given = [await whole(results[at]) for at in sorted(results)]
+            snapshot, given = await fetch(work, stopped.suspended.snapshot), await results_of(work, stopped)
         except Lost as error:
             return Returned("error", f"The script cannot go on. Its calls so far stand. {error}")
         leg = await interpreter.resume(snapshot, given, tools, now)

@@ -33,7 +33,7 @@ async def call_tool(
     assert work.deployed and state.turn
     definition, agent, _, tools = work.deployed
     context = Context(state.agent, step, attempt, state.hops, datetime.fromtimestamp(state.time / 1000, UTC))
-    arguments = next(call.arguments for call in state.turn.calls if call.position == intent.call)
+    arguments = state.turn.call_at(intent.call).arguments
 
     if intent.name == READ_EVENT:
         status, text, images = await read_event(state, definition, arguments, store, read)

@@ -12,10 +12,14 @@ Result = tuple[Outcome, Usage | None]
 
 
 class Work(NamedTuple):
-    """`state` is the agent's just after the intent. Only a reply or a checkpoint needs no definition."""
+    """`state` is the agent's just after the intent. Only a reply or a checkpoint needs no definition.
+
+    `heard` is how far the agent had obeyed the control topic by then.
+    """
 
     state: State
     deployed: Deployed | None
     transcript: Transcript
     store: Store
     epoch: int = 0
+    heard: int = 0
