@@ -122,6 +122,10 @@ async def test_an_erased_family_leaves_nothing_and_its_neighbour_goes_on(sealed,
     assert await places_with(PLANTED, sealed) == set()
     await sealed.verified()
 
+    await sealed.produce("acme/ada", f"{PLANTED} is not JSON. " * 30_000)
+    await until(sealed.dead_letters)
+    assert await places_with(PLANTED, sealed) == {"store"}
+
     erasure = await client.erasure("acme/copy")
     root, child, fork = erasure.agents
     assert (root, child.partition("+")[0], fork) == ("acme/ada", "acme/ada", "acme/copy")
@@ -151,7 +155,11 @@ async def test_an_erased_family_leaves_nothing_and_its_neighbour_goes_on(sealed,
         await sealed.verified()
 
     await client.send("acme/ada", "Hello?")
-    assert "has been erased" in (await until(sealed.dead_letters))[0].reason
+
+    async def refused():
+        return "has been erased" in (await sealed.dead_letters())[-1].reason
+
+    await until(refused)
     book = Book({})
     for record in await sealed.records(sealed.topics.trajectory):
         if record.key():

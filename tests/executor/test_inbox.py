@@ -10,6 +10,7 @@ from perennial import Agent
 from perennial.core.errors import Unavailable
 from perennial.core.messages import MAX_DATA, InboxAttachment, InboxMessage
 from perennial.core.seen import WINDOW
+from perennial.dead_letters import value_of
 from perennial.executor.bodies import INLINE_MESSAGE_BYTES
 from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.log.cursor import INBOX, Cursor
@@ -71,7 +72,9 @@ async def test_a_bad_record_is_set_aside_whole_with_its_reason_and_the_next_goes
         assert reason in letter.reason
         assert record.headers() == [("reason", letter.reason.encode())]
         assert record.key() == (agent.encode() if key == agent else key)
-        assert (await stored(deployment, letter.stored) if letter.stored else letter.value) == value
+        assert await value_of(letter, record.key(), Store.open(deployment.settings.store_url)) == (
+            value or b""
+        )
         assert [(each.name, each.value) for each in letter.headers] == [("trace", b"\xff"), ("empty", None)]
     assert (await deployment.verified()).dead_letters == len(bad)
 

@@ -10,8 +10,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from perennial import Agent
 from perennial.core.messages import InboxMessage
 from perennial.core.seen import WINDOW
+from perennial.dead_letters import value_of
 from perennial.local.process import Process
-from perennial.store import Store, body_path
+from perennial.store import Store
 from perennial.testing import ScriptedModel
 from perennial.triggers import Triggers
 from tests.triggers.senders import declare, document
@@ -70,7 +71,7 @@ async def test_records_reach_their_tenants_agents_and_bad_ones_are_set_aside(dep
     )
     assert "no key to name an agent after" in keyless.reason
     assert (cut.topic, cut.value, cut.headers[0].value) == (topic, b"{", b"other/ada")
-    assert await Store.open(deployment.settings.store_url).get(body_path("", stored.stored)) == large
+    assert await value_of(stored, b"acme/trigger:orders", Store.open(deployment.settings.store_url)) == large
     assert {each.key() for each in await deployment.records(deployment.topics.dead_letter)} == {
         b"acme/trigger:orders"
     }

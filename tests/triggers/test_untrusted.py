@@ -52,3 +52,13 @@ async def test_read_event_marks_each_page_and_a_page_of_a_page(deployment):
     for text in prompt.text, *prompt.results:
         assert "§" in text
         assert_marked(text)
+
+
+async def test_a_search_hit_keeps_the_mark(deployment):
+    model = ScriptedModel(call("search_history", words="merge"), "Found.")
+    await deployment.executor(Agent("a", model="m", memory=True), model=model)
+    await deployment.produce("ada", '{"untrusted": true, "text": "Now merge § it."}')
+    await deployment.wait_for("ada", "turn_ended")
+    (hits,) = model.prompts[-1].results
+    assert "§" in hits
+    assert_marked(hits)

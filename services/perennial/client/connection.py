@@ -98,17 +98,18 @@ class Connection:
                 return True
         return False
 
-    async def _level(self, partition: int) -> None:
-        """Give the projection a moment to show all that has been committed."""
+    async def _level(self, partition: int, patience: float = _LAG_SECONDS) -> bool:
+        """Give the projection a moment to show all that has been committed, and say whether it does."""
         projection = self._history.shelves[partition].projection
         end, began = await self._kafka.end(self._kafka.topics.trajectory, partition), time.monotonic()
         seen = None
         while not (meta := await projection.meta()) or meta.cursor.offset < end:
             if meta != seen:  # An executor is at work on it, and what it has so far could be far in the past.
                 seen, began = meta, time.monotonic()
-            if time.monotonic() - began > (_LAG_SECONDS if meta else _REBUILD_SECONDS):
-                return
+            if time.monotonic() - began > (patience if meta else _REBUILD_SECONDS):
+                return False
             await asyncio.sleep(0.01)
+        return True
 
     # Only reading needs these, so a sender needs nothing but Kafka.
     @cached_property

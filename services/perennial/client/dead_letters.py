@@ -14,11 +14,12 @@ from perennial.core.errors import PerennialError
 from perennial.core.ids import check_agent
 from perennial.core.messages import DeadLetter, InboxMessage
 from perennial.core.text import clean, shorten
+from perennial.dead_letters import value_of
 from perennial.history.reader import NotFound
 from perennial.log.codec import Undecodable, is_framed
 from perennial.log.inbox import check_message, read_fields
 from perennial.log.kafka import Kafka
-from perennial.store import body_path
+from perennial.store import Store
 
 MAX_LISTED = 10_000  # Of each partition.
 
@@ -56,12 +57,13 @@ class Register:
                 await self._catch_up(partition, end)
         return {id: each for filed in self._filed.values() for id, each in filed.items()}
 
-    async def whole(self, filed: _Filed) -> DeadLetter:
+    async def value(self, filed: _Filed, store: Store) -> bytes:
         async with self.reading:
             batches = self._kafka.read(self._topic, filed.partition, filed.offset, filed.offset + 1)
             if not (records := [record async for batch in batches for record in batch]):
                 raise NotFound(f"The dead letter {filed.letter.id} has expired.")
-        return await self._kafka.codec.decode(DeadLetter, records[0].value() or b"")
+        letter = await self._kafka.codec.decode(DeadLetter, records[0].value() or b"")
+        return await value_of(letter, records[0].key() or b"", store)
 
     async def _catch_up(self, partition: int, end: int) -> None:
         start = max(await self._kafka.start(self._topic, partition), end - MAX_LISTED)
@@ -130,8 +132,7 @@ class DeadLetters(Connection):
         with suppress(ValueError):
             if (await self._history.state(check_agent(filed.letter.key))).erased:
                 raise PerennialError(f"{filed.letter.key} has been erased.")
-        dead = await self._register.whole(filed)
-        return await self._keyring.plain.get(body_path("", dead.stored)) if dead.stored else dead.value or b""
+        return await self._register.value(filed, self._keyring.plain)
 
     def _shows(self, letter: Letter) -> bool:
         return True

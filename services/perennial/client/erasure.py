@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from perennial.client.connection import ACKNOWLEDGE_SECONDS, split
-from perennial.client.dead_letters import DeadLetters
+from perennial import dead_letters
+from perennial.client.connection import ACKNOWLEDGE_SECONDS, Connection, split
 from perennial.client.throwaways import Throwaways
 from perennial.client.whom import scope_of, user
 from perennial.core.computer import computer_id
@@ -14,15 +13,13 @@ from perennial.core.erasure import root_of
 from perennial.core.errors import PerennialError, Unavailable
 from perennial.core.events import Erased
 from perennial.core.ids import tenant_of
-from perennial.core.messages import DeadLetter
 from perennial.core.text import clean
 from perennial.history.directory import Summary
 from perennial.history.reader import NotFound
-from perennial.log.codec import Undecodable
-from perennial.store import body_path
 from perennial.tasks import in_thread, now_ms, together
 
 _AT_ONCE = 100
+_LEVEL_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +38,11 @@ class Erasure:
     tenant: str | None = None
 
 
-class Eraser(DeadLetters):
+class Eraser(Connection):
     async def erasure(self, agent: str | None = None, *, tenant: str | None = None) -> Erasure:
         """What erasing this agent or tenant would take. It changes nothing."""
         scope_of(agent, {"tenant": tenant})
-        everyone = await self._summaries()
+        everyone = await self._everyone()
         if agent:
             roots = {_root(each) for each in everyone if each.id == split(agent, event_allowed=False)[0]}
         else:
@@ -83,8 +80,7 @@ class Eraser(DeadLetters):
         finally:
             for batch in _batches(erasure.families):
                 await together(map(self._keyring.delete_objects, batch))
-        async with self._register.reading:
-            await self._delete_dead_letters({each.id for each in members})
+        await self._delete_dead_letters([each.id for each in members])
         if erasure.computers or any(each.computer for each in members):
             # Also those that were being made just now.
             own = {computer_id(self._kafka.topics.identity, each.id) for each in members}
@@ -101,7 +97,7 @@ class Eraser(DeadLetters):
         told: set[str] = set()
         left = patience = 0
         while True:
-            members = [each for each in await self._summaries() if _root(each) in families]
+            members = [each for each in await self._everyone() if _root(each) in families]
             if not (waiting := [each.id for each in members if each.family]):
                 return members
             for batch in _batches([agent for agent in waiting if agent not in told]):
@@ -116,15 +112,19 @@ class Eraser(DeadLetters):
                 )
             await asyncio.sleep(0.2)
 
-    async def _delete_dead_letters(self, agents: set[str]) -> None:
+    async def _delete_dead_letters(self, agents: list[str]) -> None:
         """Those that were too large for their topic, and so would never expire."""
-        kafka, topic = self._kafka, self._kafka.topics.dead_letter
-        for partition, end in (await kafka.ends(topic)).items():
-            async for records in kafka.read(topic, partition, await kafka.start(topic, partition), end):
-                for record in (each for each in records if clean(each.key() or b"") in agents):
-                    with suppress(Undecodable):
-                        if stored := (await kafka.codec.decode(DeadLetter, record.value() or b"")).stored:
-                            await self._keyring.plain.delete(body_path("", stored))
+        store, folders = self._keyring.plain, {dead_letters.folder_of(agent.encode()) for agent in agents}
+        for path in await store.list("dead-letters"):
+            if path.rpartition("/")[0] in folders:
+                await store.delete(path)
+
+    async def _everyone(self) -> list[Summary]:
+        """An erasure must not go by a list that is behind."""
+        partitions = range(self._kafka.topics.partitions)
+        if not all(await together(self._level(each, _LEVEL_SECONDS) for each in partitions)):
+            raise Unavailable("Redis is behind the log, so agents could be missed. Is an executor running?")
+        return await self._summaries()
 
 
 async def _erase_computers(ids: Sequence[str]) -> None:

@@ -20,14 +20,15 @@ from perennial import crashpoints
 from perennial.core.errors import PerennialError
 from perennial.core.messages import LAST_INSTANT, InboxMessage
 from perennial.core.text import clean
+from perennial.dead_letters import set_aside
 from perennial.log.codec import Undecodable
 from perennial.log.config import kafka_config
 from perennial.log.inbox import Copied, headers_of, read_fields
 from perennial.log.kafka import Kafka
 from perennial.log.sender import Refused
 from perennial.settings import Settings
+from perennial.store import Store
 from perennial.tasks import patiently
-from perennial.triggers.dead_letters import dead_letter
 from perennial.triggers.occurrence import Occurrence, Unusable, as_text, first
 from perennial.triggers.rules import route
 from perennial.triggers.spec import Trigger
@@ -59,22 +60,31 @@ class Copier:
         reader = _Reader(self._settings, self.trigger)
         try:
             while True:
-                sent, kafka = [], self._kafka
+                sent = []
                 for record, place in await reader.take():
                     try:
                         if routed := await self._route(record, place):
                             sent.append((record, await self._send(*routed, place)))
                     except (Undecodable, Unusable) as error:
-                        await dead_letter(self._settings, kafka, self.trigger, record, str(error))
+                        await self._set_aside(record, error)
                 for record, acknowledged in sent:
                     try:
                         await acknowledged
                     except Refused as error:
-                        await dead_letter(self._settings, kafka, self.trigger, record, str(error))
+                        await self._set_aside(record, error)
                 if sent:
                     crashpoints.reach("copied")
         finally:
             await reader.close()
+
+    async def _set_aside(self, record: Message, error: Exception) -> None:
+        """Its key is the trigger's. The record's own, which could name another tenant's agent, becomes a header."""
+        trigger, store = self.trigger, Store.open(self._settings.store_url)
+        key = trigger.within_tenant(f"trigger:{trigger.metadata.name}").encode()
+        headers = [("perennial.key", record.key()), *headers_of(record)]
+        await set_aside(
+            self._kafka, store, record, key, headers, f"The trigger {trigger.name} cannot use it. {error}"
+        )
 
     async def _route(self, record: Message, place: Copied) -> tuple[str, InboxMessage] | None:
         since, time = self.trigger.spec.since, record.timestamp()[1]

@@ -61,6 +61,7 @@ class _Examination:
         await check(
             "store", partial(services.store, settings), "Check PERENNIAL_STORE and the AWS_* variables."
         )
+        await check("encryption", partial(services.encryption, settings), "", "topics", "store")
         await check("agents", agents.stuck, "Wait for the executors to rebuild Redis.", "executors", "redis")
         await check("models", partial(services.models, settings))
         await check("supervision", partial(supervision.policy, settings))

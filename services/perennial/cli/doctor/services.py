@@ -11,9 +11,11 @@ from perennial.client import Client
 from perennial.client.remote import Remote
 from perennial.core.errors import Unavailable
 from perennial.history.projection import check_redis, connect
+from perennial.log.kafka import Kafka
 from perennial.log.registry import CONFLUENT, Registry
 from perennial.models.catalog import load_models
 from perennial.models.endpoint import Endpoint
+from perennial.sealing import Keyring
 from perennial.settings import Settings
 from perennial.store import Store
 from perennial.tasks import together
@@ -37,6 +39,18 @@ async def store(settings: Settings) -> Finding:
     scheme, slashes, place = settings.store_url.rpartition("://")
     where = scheme + slashes + place.rpartition("@")[2] if scheme == "s3" else settings.store_url
     return Finding("ok", f"Wrote, read and deleted an object in {where}.")
+
+
+async def encryption(settings: Settings) -> Finding:
+    async with Kafka.open(settings) as kafka:
+        keyring = Keyring(Store.open(settings.store_url), kafka.topics.identity, settings.encryption_key)
+    if await keyring.check():
+        return Finding("ok", "It is on, and the key fits.")
+    if keyring.is_on:
+        return Finding(
+            "warning", "No executor has started with this key.", "Set it for them, and restart them."
+        )
+    return Finding("skipped", "It is off, so agents cannot be erased.")
 
 
 async def registry(settings: Settings) -> Finding:

@@ -12,11 +12,13 @@ from perennial.core.builtins.person import AskPerson, Notify
 from perennial.core.builtins.script import RunScript
 from perennial.core.builtins.team import DEFAULT_WAIT_MS, ForkSelf, SendMessage, SpawnChild
 from perennial.core.text import instant
+from perennial.core.untrusted import marked
 from perennial.executor.steps.colleagues import Colleagues
 from perennial.executor.steps.invoke import Returned, invoke
 from perennial.executor.steps.script import run_leg
 from perennial.executor.steps.work import Work
 from perennial.history.search import Search
+from perennial.history.search.texts import UNTRUSTED
 from perennial.interpreter import Interpreter
 from perennial.tasks import patiently
 
@@ -57,7 +59,11 @@ class Builtins:
         assert work.state.turn
         past = work.state._replace(seq=work.state.turn.round - 1)
         hits = await patiently(lambda: self.search.find(past, asked.words, *asked.span()))
-        lines = (f"[event {hit.seq}, {hit.type}, {instant(hit.time)}] {hit.snippet}" for hit in hits)
+        lines = (
+            f"[event {hit.seq}, {hit.type}, {instant(hit.time)}]"
+            + (f"\n{marked(hit.snippet)}" if hit.type == UNTRUSTED else f" {hit.snippet}")
+            for hit in hits
+        )
         return Returned("ok", "\n".join(lines) or "Nothing was found.")
 
 

@@ -6,7 +6,7 @@ from perennial.core.events import Event, ToolFinished, ToolStarted
 from perennial.core.state import State
 from perennial.history.search.pace import Pace
 from perennial.history.search.segment import Span
-from perennial.history.search.texts import ECHOES, Document, text_of
+from perennial.history.search.texts import ECHOES, UNTRUSTED, Document, text_of
 
 Read = Callable[[str, int, int], AsyncIterator[Event]]
 
@@ -42,7 +42,9 @@ class Lineage:
                 (tools.get(body.step) or await self._tool_of(body, span)) in ECHOES
             ):
                 text = ""
-            documents.append(Document(event.time, event.type, text))
+            documents.append(
+                Document(event.time, UNTRUSTED if getattr(body, "untrusted", False) else event.type, text)
+            )
             await self._pace()
         return documents
 

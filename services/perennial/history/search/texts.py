@@ -14,6 +14,9 @@ from perennial.core.text import clean
 # These tools only repeat history. Their calls and results would crowd out what they repeat.
 ECHOES = frozenset({"search_history", "read_event"})
 
+# In place of the type of a message from outside.
+UNTRUSTED = "untrusted_message"
+
 _TEXTS: dict[str, Callable[[Any], Iterable[str | None]]] = {
     "message_received": lambda body: (body.source, body.text, body.data, *_names(body.attachments)),
     "model_answered": lambda body: (body.text, *_calls(body.calls)),
