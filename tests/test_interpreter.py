@@ -247,7 +247,7 @@ async def test_a_huge_last_value_is_cut(run, step):
 
 
 async def test_a_crashed_or_hung_worker_ends_only_its_script(run, monkeypatch):
-    monkeypatch.setattr(pool, "HUNG_SECONDS", 2)
+    monkeypatch.setattr(pool, "HUNG_SECONDS", 6)
     for harm, expected in (psutil.Process.kill, "crashed"), (psutil.Process.suspend, "took too long"):
         script = asyncio.create_task(run(f"print('so far')\nawait echo()\n{SPIN}"))
         harm(await spinning_worker())

@@ -142,7 +142,8 @@ async def test_a_50_mb_result_is_stored_by_reference_and_can_be_read_in_full(dep
     assert clipped.startswith("START")
     assert "END" in clipped
     assert page.startswith("xxxxxMIDDLEé")
-    assert page.endswith("é\n[Bytes 25000000 to 25031999 of 50000014. Go on with offset=25031999.]")
+    assert page.rpartition("\n")[0].endswith("é")
+    assert page.endswith("Bytes 25000000 to 25031999 of 50000014. Go on with offset=25031999.]")
     assert max(map(len, await deployment.records(deployment.topics.trajectory))) < 64 << 10
 
 

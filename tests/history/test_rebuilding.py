@@ -224,3 +224,25 @@ async def test_a_past_state_is_folded_from_the_milestone_before_it(deployment, m
         decoded.clear()
         assert await history.state_at("ada", state.seq) == state
         assert decoded == list(range(state.seq - state.seq % 4 + 1, state.seq + 1))
+
+
+async def test_a_crowd_of_readers_shares_requests_and_each_gets_its_own_events(deployment, monkeypatch):
+    executor = await counter(deployment, pack_bytes=1)
+    agents = [deployment.agent_on(0, name) for name in ("ada", "bob", "cy")]
+    for agent in agents:
+        await deployment.client.ask(agent, agent)
+    await all_packed(deployment)
+    await stop(executor)
+    history, asked = deployment.history, []
+    projection = history.shelves[0].projection
+    look_up = projection.agents
+    monkeypatch.setattr(projection, "agents", lambda *question: asked.append(1) or look_up(*question))
+
+    async def first_text(agent):
+        return [event.body.text async for event in history.events(agent, 1, 1)]
+
+    impatient, *readers = [asyncio.create_task(first_text(agent)) for agent in [agents[0], *agents * 50]]
+    await asyncio.sleep(0)
+    impatient.cancel()
+    assert await asyncio.gather(*readers) == [[agent] for agent in agents * 50]
+    assert len(asked) < 20

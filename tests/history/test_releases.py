@@ -18,7 +18,7 @@ async def write_as_a_newer_release(deployment, agent, seq, body):
     """It has one more event type, and one more field on an old one."""
     avro = json.loads(versions(Event)[-1].text)
     bodies = next(field["type"] for field in avro["fields"] if field["name"] == "body")
-    next(each for each in bodies if each["name"] == "ModelChanged")["fields"].append(
+    next(each for each in bodies if "name" in each and each["name"] == "ModelChanged")["fields"].append(
         {"name": "why", "type": "string", "default": ""}
     )
     bodies.append({"type": "record", "name": "Dreamt", "fields": [{"name": "of", "type": "string"}]})

@@ -111,7 +111,9 @@ async def test_real_agents_raise_notices_and_a_loop_of_them_is_paused(deployment
             else call("pass_on", to="pong" if "pong" in prompt.text else "ping")
         )
 
-    shop = Agent("shop", model="m", tools=[refund], budget=Budget(steps=5, per="day", scope="definition"))
+    # So early that the ledger has seen it by the time of the approval, however far it lags.
+    budget = Budget(steps=5, per="day", scope="definition", warn_at=0.2)
+    shop = Agent("shop", model="m", tools=[refund], budget=budget)
     await deployment.executor(shop, Agent("player", model="m", tools=[pass_on]), model=ScriptedModel(script))
     (file := deployment.folder / "supervision.toml").write_text("[watchdogs.loop]\nrounds = 5")
     (folder := deployment.folder / "current").mkdir()
@@ -130,7 +132,7 @@ async def test_real_agents_raise_notices_and_a_loop_of_them_is_paused(deployment
     [loop, *_] = await until(lambda: receiver.notices("watchdog"))
     assert "watchdog:loop" in (await deployment.wait_until(loop["agent"], "paused")).reason
 
-    [_], [spent] = receiver.notices("budget_warning"), receiver.notices("budget_spent")
+    [spent], [_] = await until(lambda: receiver.notices("budget_spent")), receiver.notices("budget_warning")
     assert spent["scope"] == "definition:shop"
     assert "- ada: " in spent["text"]
     assert spent["spenders"][0]["sources"] == [{"name": "checkout", "messages": 1}]

@@ -2,9 +2,9 @@ from html import unescape
 
 from perennial.core import events as e
 from perennial.core.spend import HOUR_MS
-from perennial.supervisor.notices.webhook import Webhook, as_slack
+from perennial.supervisor.notices.webhook import as_slack
 from perennial.supervisor.notices.wording import about_event
-from perennial.webhooks import signature
+from perennial.webhooks import signature, signing_key
 from tests.supervisor.story import asked, event
 
 
@@ -46,6 +46,6 @@ def test_slack_gets_an_agents_text_as_plain_text_in_sections_that_fit():
 
 
 def test_the_signature_is_that_of_the_standards_own_example():
-    key = Webhook("https://example.com", "", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw")._key
+    key = signing_key("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "a webhook")
     signed = signature(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", b'{"test": 2432232314}')
     assert signed == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
