@@ -54,6 +54,17 @@ async def test_reads_grow_with_the_logarithm_of_the_history():
         assert store.reads <= math.log2(1000) + 1
 
 
+async def test_one_read_gives_a_state_and_the_last_events_of_as_many_agents_as_there_is_room_for(monkeypatch):
+    store = Counting.in_memory()
+    packs, forest = await packed(store, 3)
+    monkeypatch.setattr("perennial.history.packs._AHEAD_BYTES", forest[-1].event_bytes)
+    assert await packs.latest_state(forest) == b"after 9"
+    assert (await packs.events(forest, 8, 9), store.reads) == ([b"8", b"9"], 1)
+
+    assert [await packs.latest_state(each) for each in (forest, forest[:1])] == [b"after 9", b"after 6"]
+    assert (await packs.events(forest, 8, 9), store.reads) == ([b"8", b"9"], 4)
+
+
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:-5], lambda data: data[:-8] + bytes(8), lambda data: b""]
 )

@@ -11,6 +11,8 @@ from perennial.tasks import now_ms, patiently, together
 HORIZON_MS = 3000
 LOOK_SECONDS = 1
 _MOST_AT_A_LOOK, _BATCH = 5000, 200
+# After ringing. Agents that fall due meanwhile then share their reads and their commits.
+_PAUSE_SECONDS = 0.1
 
 
 class Alarms:
@@ -48,6 +50,8 @@ class Alarms:
             if alarms:
                 self._known.difference_update(alarms)
                 await self._ring(list({agent: None for _, agent in alarms}))
+                if len(alarms) < _BATCH:
+                    await asyncio.sleep(min(_PAUSE_SECONDS - (now_ms() - now) / 1000, _PAUSE_SECONDS))
                 continue
             self._sooner.clear()
             with suppress(TimeoutError):

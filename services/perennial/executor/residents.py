@@ -14,7 +14,7 @@ from perennial.history.projector import Projector
 from perennial.history.reader import History
 from perennial.sealing import Key
 from perennial.store import Store
-from perennial.tasks import patiently, together
+from perennial.tasks import now_ms, patiently, together
 
 IDLE_SECONDS = 120
 # For the whole executor. A conversation that is still cached is not read and decoded again.
@@ -74,9 +74,13 @@ class Residents(dict[str, Resident]):
             if not (r.attempts or r.uncommitted) and r.offset <= self._projector.offset
         ]
         room, oldest = IDLE_BYTES * share, time.monotonic() - IDLE_SECONDS
+        horizon = now_ms() + IDLE_SECONDS * 1000
         for resident in sorted(idle, key=lambda resident: -resident.used):
-            room -= resident.transcript.size
-            if room < 0 or resident.used < oldest:
+            if (
+                resident.used < oldest
+                or _sleeps_past(resident.state, horizon)
+                or (room := room - resident.transcript.size) < 0
+            ):
                 del self[resident.state.agent]
 
     def _resident(self, state: State, key: Key | None) -> Resident:
@@ -92,3 +96,11 @@ class Residents(dict[str, Resident]):
 
     async def _read(self, agents: list[str]) -> list[State]:
         return await self._history.states(self._partition, agents, at_least=self._projector.offset)
+
+
+def _sleeps_past(state: State, horizon: int) -> bool:
+    """It has called `sleep`, or has never run and only has a message on its way."""
+    if (state.due or 0) <= horizon:
+        return False
+    calls = state.turn.calls if state.turn else ()
+    return not state.digest or any(call.waiting and call.waiting.on == "time" for call in calls)

@@ -1,7 +1,7 @@
 """Packs: older events in the object store, as git packs loose objects.
 
 A pack is a magic string and then, for each agent that has events in it, a block up to each milestone and one
-for the rest. A block is two zstd frames, each read with one ranged request: a head, with the agent's state
+for the rest. A block is two zstd frames, read alone or together with one ranged request: a head, with the agent's state
 after the block, and the events as they were in Kafka.
 
 An agent's blocks form a binomial forest, oldest first. A new block adopts the latest trees that are no
@@ -10,6 +10,7 @@ long range is fetched in parallel, and no block is ever rewritten.
 """
 
 import struct
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from perennial.tasks import together
 
 MAGIC = b"perennial pack 1\n"
 _LENGTH = struct.Struct(">I")
+# Whoever reads an agent's state usually wants its last events next. A small block's come along, and wait for that.
+_SMALL_BYTES, _AHEAD_BYTES = 16 << 10, 512 << 10
 
 
 class Block(NamedTuple):
@@ -62,14 +65,29 @@ class PackBuilder:
 class Packs:
     def __init__(self, store: Store, folder: str) -> None:
         self._store, self._folder = store, folder
+        self._ahead: OrderedDict[Block, bytes] = OrderedDict()
+        self._ahead_bytes = 0
 
     async def put(self, pack: PackBuilder) -> None:
         await self._store.put(f"{self._folder}/{pack.name}.pack", bytes(pack.data))
 
     async def events(self, forest: Forest, first: int, last: int) -> list[bytes]:
         trees = [block for block in forest if block.since <= last and block.last >= first]
+        if len(trees) == 1:
+            return await self._events_under(trees[0], first, last)
         parts = await together(self._events_under(block, first, last) for block in trees)
         return [event for part in parts for event in part]
+
+    async def latest_state(self, forest: Forest) -> bytes:
+        if (block := forest[-1]).event_bytes > _SMALL_BYTES:
+            return (await self._head(block))[1]
+        head, body = await self._whole(block)
+        if block not in self._ahead:
+            self._ahead[block] = body
+            self._ahead_bytes += len(body)
+        while self._ahead_bytes > _AHEAD_BYTES:
+            self._ahead_bytes -= len(self._ahead.popitem(last=False)[1])
+        return self._open_head(block, head)[1]
 
     async def state_at_or_before(self, forest: Forest, seq: int) -> tuple[int, bytes] | None:
         """The latest stored state that is not past `seq`, with its own `seq`."""
@@ -81,21 +99,37 @@ class Packs:
         return best and (best.last, (await self._head(best))[1])
 
     async def _events_under(self, block: Block, first: int, last: int) -> list[bytes]:
-        events = []
+        if block.first > last:
+            return await self.events((await self._head(block))[0], first, last)
+        events, body = [], self._ahead.pop(block, b"")
+        self._ahead_bytes -= len(body)
         if block.since < block.first > first:
-            events = await self.events((await self._head(block))[0], first, last)
-        if block.first <= last:
-            data = await self._frame(block, block.offset + block.head_bytes, block.event_bytes)
-            events += _split(data)[max(first - block.first, 0) : last - block.first + 1]
-        return events
+            head, body = await self._whole(block)
+            events = await self.events(self._open_head(block, head)[0], first, last)
+        elif not body:
+            body = await self._store.get_range(
+                self._path(block), block.offset + block.head_bytes, block.event_bytes
+            )
+        own = _split(decompress(body, self._path(block)))
+        return events + own[max(first - block.first, 0) : last - block.first + 1]
 
     async def _head(self, block: Block) -> tuple[Forest, bytes]:
-        adopted, _, state = (await self._frame(block, block.offset, block.head_bytes)).partition(b"\n")
+        return self._open_head(
+            block, await self._store.get_range(self._path(block), block.offset, block.head_bytes)
+        )
+
+    async def _whole(self, block: Block) -> tuple[bytes, bytes]:
+        data = await self._store.get_range(
+            self._path(block), block.offset, block.head_bytes + block.event_bytes
+        )
+        return data[: block.head_bytes], data[block.head_bytes :]
+
+    def _open_head(self, block: Block, frame: bytes) -> tuple[Forest, bytes]:
+        adopted, _, state = decompress(frame, self._path(block)).partition(b"\n")
         return [Block(*fields) for fields in orjson.loads(adopted)], state
 
-    async def _frame(self, block: Block, offset: int, length: int) -> bytes:
-        path = f"{self._folder}/{block.pack}.pack"
-        return decompress(await self._store.get_range(path, offset, length), path)
+    def _path(self, block: Block) -> str:
+        return f"{self._folder}/{block.pack}.pack"
 
 
 def decompress(frame: bytes, path: str) -> bytes:

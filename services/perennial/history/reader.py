@@ -14,6 +14,7 @@ from perennial.core.events import Event
 from perennial.core.fold import fold
 from perennial.core.state import State
 from perennial.history.directory import Entry, Summary
+from perennial.history.lookups import Lookups
 from perennial.history.packs import Packs
 from perennial.history.projection import Projection, Stale, Stored
 from perennial.history.snapshots import Snapshots
@@ -29,6 +30,8 @@ from perennial.tasks import together
 FORMAT = "v1"
 _PAGE = 5000
 _DECODED_AT_ONCE = 250
+# When thousands of agents wake at once, their reads wait here. Timers and writes then still find a connection.
+_READERS = 32
 
 
 class NotFound(PerennialError):
@@ -58,6 +61,8 @@ class History:
             folder = f"history/{FORMAT}/{topics.identity}/{partition}"
             projection = Projection(redis, self.namespace, partition, keyring)
             self.shelves.append(Shelf(projection, Packs(store, f"{folder}/packs"), Snapshots(store, folder)))
+        self._lookups = [Lookups(shelf.projection) for shelf in self.shelves]
+        self._readers = asyncio.Semaphore(_READERS)
 
     async def event(self, record: bytes, agent: str, seq: int) -> Event:
         return await read_event(record, agent, seq, self._codec, self.keyring)
@@ -105,13 +110,14 @@ class History:
         """Part of the lineage: for a fork, its ancestors' events up to where it left them, then its own."""
         spans = []
         while first <= last:
-            state = await self.state(agent)
-            if state.seq < last:
+            summary, entry = await self._glance(agent)
+            if summary.seq < last:
                 raise Stale(f"Redis does not have {agent}@{last} yet.")
-            if state.erased:
-                self.keyring.forget(root_of(agent, state.ancestors))
-            spans.append((agent, max(first, state.first_seq), last))
-            agent, last = (state.forked_from or "").partition("@")[0], min(last, state.first_seq - 1)
+            if summary.status == "erased":
+                self.keyring.forget(root_of(agent, summary.ancestors))
+            parent, _, cut = (summary.forked_from or "@0").partition("@")
+            spans.append((agent, max(first, int(cut) + 1), last, entry))
+            agent, last = parent, min(last, int(cut))
         for span in reversed(spans):
             async for event in self._own_events(*span):
                 yield event
@@ -123,14 +129,22 @@ class History:
             summaries.append(summary_in(stored) or Summary.of(await self.state(agent.decode())))
         return summaries
 
+    async def _glance(self, agent: str) -> tuple[Summary, Entry | None]:
+        """Cheaper than its state, which may be in a pack or sealed."""
+        async with self._readers:
+            stored = await self._lookups[self._topics.partition_of(agent)].of(agent)
+        entry = Entry.load(stored.entry) if stored.entry else None
+        summary = summary_in(stored.state) if stored.state else entry.summary if entry else None
+        return summary or Summary.of(await self.state(agent)), entry
+
     async def _unpack(self, agent: str, stored: Stored) -> State:
         entry = Entry.load(stored.entry) if stored.entry else None
         if stored.state and (state := await open_state(stored.state, self.keyring)):
             return state
         if entry and not stored.state:
             async with self._repairing(entry):
-                found = await self._shelf(agent).packs.state_at_or_before(entry.forest, entry.forest[-1].last)
-            if state := found and await open_state(found[1], self.keyring):
+                latest = await self._shelf(agent).packs.latest_state(entry.forest)
+            if state := await open_state(latest, self.keyring):
                 return state
         # Another release folded this agent, so we fold it again.
         first = entry.forest[0].since if entry else await self._shelf(agent).projection.first_loose(agent)
@@ -141,11 +155,17 @@ class History:
             state = fold(state, event)
         return state
 
-    async def _own_events(self, agent: str, first: int, last: int | None) -> AsyncIterator[Event]:
+    async def _own_events(
+        self, agent: str, first: int, last: int | None, entry: Entry | None = None
+    ) -> AsyncIterator[Event]:
+        """Packs never change, so Redis is not asked for what an `entry` already reaches."""
         shelf = self._shelf(agent)
         while last is None or first <= last:
             upto = min(first + _PAGE - 1, last or first + _PAGE)
-            entry, records = await shelf.projection.events(agent, first, upto)
+            records: list[bytes] = []
+            if not entry or entry.forest[-1].last < upto:
+                async with self._readers:
+                    entry, records = await shelf.projection.events(agent, first, upto)
             if entry and first <= entry.forest[-1].last:
                 async with self._repairing(entry):
                     records = await shelf.packs.events(entry.forest, first, upto) + records

@@ -11,7 +11,6 @@ from perennial.core.state import STATE_VERSION, Computer, State
 from perennial.history.directory import Summary
 from perennial.sealing import Keyring
 from perennial.store import Lost
-from perennial.tasks import together
 
 _STATE = TypeAdapter(State)
 _VERSION = b"%d " % STATE_VERSION
@@ -43,8 +42,7 @@ def is_sealed(stored: bytes) -> bool:
 
 async def seal_states(states: Collection[State], keyring: Keyring) -> list[bytes]:
     """Those that are not to be sealed are only dumped."""
-    families = list({state.family for state in states if state.family and not state.erased})
-    keys = dict(zip(families, await together(map(keyring.key, families)), strict=True))
+    keys = await keyring.keys({state.family for state in states if state.family and not state.erased})
 
     def stored(state: State) -> bytes:
         if state.erased or not state.family:

@@ -5,6 +5,7 @@ Destroying one leaves a marker in its place. So a key that is missing is a fault
 
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from hashlib import sha256
 
@@ -19,6 +20,7 @@ from perennial.tasks import together
 
 # A process that has not heard of an erasure holds the key for no longer.
 CACHE_SECONDS = 60
+_MOST_CACHED = 20_000
 _DESTROYED = b"destroyed"
 _LEAST_CHARACTERS = 32
 
@@ -61,9 +63,13 @@ class Keyring:
 
     async def key(self, family: str) -> Key | None:
         """None if it has been destroyed."""
-        if (now := time.monotonic()) > self._cached_since + CACHE_SECONDS:
-            self._cache, self._cached_since = {}, now
-        return self._cache[family] if family in self._cache else await self._read(family)
+        return cache[family] if family in (cache := self._fresh()) else await self._read(family)
+
+    async def keys(self, families: Collection[str]) -> dict[str, Key | None]:
+        cache = self._fresh()
+        found = {family: cache[family] for family in families if family in cache}
+        missing = [family for family in families if family not in found]
+        return found | dict(zip(missing, await together(map(self._read, missing)), strict=True))
 
     async def for_newborn(self, agent: str, family: str) -> Key | None:
         """A root gets a new key. Any other asks the store, so that none is born into an erased family."""
@@ -96,6 +102,11 @@ class Keyring:
         paths = await self.plain.list(self._folder(family))
         for start in range(0, len(paths), 100):
             await together(self.plain.delete(path) for path in paths[start : start + 100])
+
+    def _fresh(self) -> dict[str, Key | None]:
+        if (now := time.monotonic()) > self._cached_since + CACHE_SECONDS or len(self._cache) > _MOST_CACHED:
+            self._cache, self._cached_since = {}, now
+        return self._cache
 
     async def _read(self, family: str) -> Key | None:
         try:
