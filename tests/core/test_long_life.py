@@ -8,7 +8,7 @@ WINDOW = 8000
 
 @tool
 async def look(gauge: int) -> str:
-    return "The vault's passphrase is heliotrope." if gauge < 0 else f"Gauge {gauge} reads as usual. " * gauge
+    return {-1: "The vault's passphrase is heliotrope.", 0: "A long report. " * 60}.get(gauge, "As usual.")
 
 
 async def test_after_100_000_events_on_a_small_model_search_finds_a_fact_from_the_tenth():
