@@ -1,13 +1,16 @@
 import asyncio
 import signal
 import stat
+import time
 
+import httpx2
 import psutil
 import pytest
 
 import sandboxd
 from perennial import Client
 from perennial.testing import ScriptedModel, ScriptedServer, call
+from perennial.webhooks import signature, signing_key
 from tests.cli.command import run
 from tests.cli.dev import running_dev
 from tests.hosts import Daemon
@@ -34,6 +37,15 @@ async def slow() -> str:
     return VERSION
 
 worker = Agent("worker", model="scripted", tools=[version, slow])
+"""
+TRIGGER = """
+apiVersion: perennial.dev/v1
+kind: Trigger
+metadata: {name: builds, namespace: acme}
+spec:
+  source: standard
+  secrets: [{env: HOOK_SECRET}]
+  rules: [{agent: build, per: [], definition: worker, mode: note}]
 """
 
 
@@ -66,21 +78,32 @@ async def test_dev_restarts_what_dies_keeps_its_data_and_leaves_nothing_behind(t
         assert stat.S_IMODE((tmp_path / "dev.json").stat().st_mode) == 0o600
         before = dev.file
         assert {"url", "token", "kafka", "redis", "executor_pids"} <= before.keys()
+        said = (tmp_path / "output").read_text()
+        assert f"{before['url']}/#token={before['token']}" in said
+        assert "Warning" not in said
         assert "already runs" in (await run("dev")).err
         assert dev.file == before
 
         [executor] = before["executor_pids"]
         servers = child(dev, "redis-server"), child(dev, "server.properties")
-        for victim in psutil.Process(executor), psutil.Process(before["supervisor_pid"]), *servers:
+        for victim in (
+            *map(psutil.Process, (executor, before["supervisor_pid"], before["gateway_pid"])),
+            *servers,
+        ):
             victim.kill()
         await until(lambda: dev.file["executor_pids"] not in ([], [executor]), timeout=90)
         assert "The tool says" in (await run("send", "ada", "What time is it?", "--wait")).out
         assert psutil.Process(*dev.file["executor_pids"]).ppid() == dev.process.pid
-        assert dev.file | {name: before[name] for name in ("executor_pids", "supervisor_pid")} == before
+        assert dev.file | {name: value for name, value in before.items() if "_pid" in name} == before
         assert psutil.Process(dev.file["supervisor_pid"]).ppid() == dev.process.pid
 
         async def top_names_ada():
-            return "ada" in (await run("top")).out
+            return (
+                "ada"
+                in (
+                    await run("top", env={"PERENNIAL_URL": before["url"], "PERENNIAL_TOKEN": before["token"]})
+                ).out
+            )
 
         await until(top_names_ada, timeout=90)
         log = (await run("log", "ada", "--json")).out
@@ -103,7 +126,16 @@ async def test_an_edit_is_handed_over_to_and_a_broken_one_is_not(deployment, age
     project, env = agents.parent, deployment.env | {"OPENAI_BASE_URL": scripted_url}
     (policy := project / "supervision.toml").write_text("")
     env["PERENNIAL_SUPERVISION"] = str(policy)
-    async with running_dev(deployment.folder, agents, env=env) as dev, Client() as client:
+    (triggers := project / "triggers.YAML").write_text(TRIGGER)
+    env["HOOK_SECRET"] = "whsec_" + "abcd" * 8
+    async with running_dev(deployment.folder, agents, triggers, env=env) as dev, Client() as client:
+        body, now = b'{"type": "version"}', str(int(time.time()))
+        signed = signature(signing_key(env["HOOK_SECRET"], ""), "1", now, body)
+        headers = {"webhook-id": "1", "webhook-timestamp": now, "webhook-signature": signed}
+        async with httpx2.AsyncClient(base_url=dev.file["url"], trust_env=False) as http:
+            taken = (await http.post("/v1/hooks/acme/builds", content=body, headers=headers)).json()
+        await deployment.wait_for(taken["agent"], "message_received")
+
         [old] = dev.file["executor_pids"]
         message = await client.send("ada", "slow")
         await until((project / "starts").exists)
