@@ -1,6 +1,7 @@
 """The executor as a program: signals, the watchdog and the garbage collector."""
 
 import asyncio
+import ctypes
 import faulthandler
 import gc
 import logging
@@ -56,7 +57,7 @@ async def serve(
         nonlocal running
         async with Executor.open(settings, definitions, models, files) as running:
             _stop_on_signal(running)
-            await first_of(running.run(ready), _die_if_stalled(settings.stall_seconds))
+            await first_of(running.run(ready), _die_if_stalled(settings.stall_seconds), _give_back_memory())
 
     await first_of(endpoint.serve(settings, lambda: bool(running and running.is_ready)), execute())
 
@@ -81,6 +82,15 @@ async def _die_if_stalled(seconds: float) -> None:
             await asyncio.sleep(seconds / 10)
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+async def _give_back_memory() -> None:
+    """glibc keeps what is freed in the midst of its heaps, so a process would stay as large as its busiest moment."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while True:
+        await asyncio.sleep(5)
+        if trim:
+            trim(ctypes.c_size_t(0))
 
 
 def _allow_many_connections() -> None:
