@@ -9,16 +9,21 @@ import { amount, dollars, duration, number, sentence } from "../ui/format.js";
 import { Empty, Loaded } from "../ui/states.js";
 import { html } from "../ui/view.js";
 
-const METERS = [["usd", "Dollars"], ...["tokens", "steps", "seconds", "computer_hours", "checkpoint_bytes"].map((each) => [each, sentence(each)])];
+const METERS = [
+  ["usd", "Dollars"],
+  ...["tokens", "steps", "seconds", "computer_hours", "checkpoint_bytes"].map((each) => [each, sentence(each)]),
+];
 const PERIODS = { day: "a day", turn: "a turn", hour: "an hour", month: "a month", lifetime: "in all" };
 
 export function Budget({ state: { agent, spent } }) {
   const budgets = useResource(() => gateway.budgets(agent.id), [agent.seq], { every: 5000, rest: 1000 });
   const scope = `agent:${agent.id}`;
-  const set = may("operator") && html`<${Button} icon="plus" onClick=${() => askForLimit(scope, budgets.reload)}>Set a limit<//>`;
+  const set =
+    may("operator") && html`<${Button} icon="plus" onClick=${() => askForLimit(scope, budgets.reload)}>Set a limit<//>`;
 
   function draw(limits) {
-    if (!limits.length) return html`<${Empty} icon="wallet" title="No limits" action=${set}>An agent pauses before it would pass one.<//>`;
+    if (!limits.length)
+      return html`<${Empty} icon="wallet" title="No limits" action=${set}>An agent pauses before it would pass one.<//>`;
     const clearable = may("operator") && limits.some((each) => each.scope === scope && !each.definition);
     return html`${limits.map((limit) => html`<${Limit} ...${limit} />`)}
       <div class="row">
@@ -52,7 +57,8 @@ function Limit({ scope, meter, per, amount: most, warn_at: warnAt, spent, held, 
 }
 
 function askForLimit(scope, onDone) {
-  const set = ({ most, meter, per }) => gateway.setBudget({ scope, per, [meter]: Number(most) }).then(() => void onDone());
+  const set = ({ most, meter, per }) =>
+    gateway.setBudget({ scope, per, [meter]: Number(most) }).then(() => void onDone());
   showDialog(html`<${FormDialog} title="Set a limit for ${nameOf(scope)}" verb="Set" onSubmit=${set}
     about="It replaces any for the same meter and period, and counts what has been spent already.">
     <div class="fields">

@@ -1,4 +1,6 @@
+import { agentLink } from "../shell/route.js";
 import { Button } from "../ui/button.js";
+import { number } from "../ui/format.js";
 import { Markdown } from "../ui/markdown.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../ui/view.js";
 import { Composer } from "./composer.js";
@@ -7,6 +9,8 @@ import { useUnrecorded } from "./outbox.js";
 import { Items } from "./transcript.js";
 
 const NEAR_PIXELS = 60;
+// A backlog must not push what the agent is doing out of sight.
+const LAST_WAITING = 3;
 
 export function Chat({ agent, trajectory: { events, draft, loadEarlier } }) {
   const { items, waiting, calling } = useMemo(() => conversationOf(events), [events]);
@@ -19,10 +23,19 @@ export function Chat({ agent, trajectory: { events, draft, loadEarlier } }) {
       <div class="transcript">
         ${events[0].seq > 1 && html`<${Button} kind="quiet small" icon="arrow-up" onClick=${() => keepingPlace(loadEarlier)}>Show earlier<//>`}
         <${Items} items=${items} agent=${agent.id} />
-        ${words
-          ? html`<div class="answer draft" aria-live="off"><${Markdown} text=${words} /></div>`
-          : calling && html`<div class="row thinking"><span class="spinner" />${calling.body.profile.name} is thinking</div>`}
-        <${Items} items=${waiting} agent=${agent.id} />
+        ${
+          words
+            ? html`<div class="answer draft" aria-live="off"><${Markdown} text=${words} /></div>`
+            : calling &&
+              html`<div class="row thinking"><span class="spinner" />${calling.body.profile.name} is thinking</div>`
+        }
+        ${
+          agent.waiting > LAST_WAITING &&
+          html`<div class="aside" data-tone="info">
+          <a href=${agentLink(agent.id, null, { panel: "inbox" })}>${number(agent.waiting)} messages are waiting</a>
+        </div>`
+        }
+        <${Items} items=${waiting.slice(-LAST_WAITING)} agent=${agent.id} />
         ${unrecorded.map(
           ({ id, text }) => html`<div key=${id} class="said waiting">
             <div class="bubble verbatim">${text}</div>

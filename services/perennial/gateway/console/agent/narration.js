@@ -1,9 +1,12 @@
 // Events in words.
+import { parseObject } from "../api/json.js";
 import { amount, bytes, counted, instant, number, oneLine, words } from "../ui/format.js";
-import { parseObject } from "../ui/code.js";
 
 const MODES = ["steer", "follow_up", "note"];
-const counts = (body) => MODES.filter((mode) => body[mode]).map((mode) => `${body[mode]} ${words(mode)}`).join(", ");
+const counts = (body) =>
+  MODES.filter((mode) => body[mode])
+    .map((mode) => `${body[mode]} ${words(mode)}`)
+    .join(", ");
 const by = (who, why) => (who ? ` by ${who}` : "") + (why ? `: ${why}` : "");
 const attempt = (body) => (body.attempt > 1 ? `, attempt ${body.attempt}` : "");
 const calls = (body) => body.calls.map((call) => `${call.name}(${gist(call.arguments)})`).join(" ");
@@ -31,7 +34,8 @@ const DETAILS = {
   reply_finished: (body) => [`${body.sent.length} sent`, ...body.refused].join("; "),
   computer_called: (body) => body.action + attempt(body),
   computer_attached: (body) => `${body.computer} ${body.news}`,
-  computer_checkpointed: (body) => `${bytes(body.stored_bytes)} stored${body.disk_only ? `, disk only: ${body.disk_only}` : ""}`,
+  computer_checkpointed: (body) =>
+    `${bytes(body.stored_bytes)} stored${body.disk_only ? `, disk only: ${body.disk_only}` : ""}`,
   computer_suspended: (body) => (body.problem ? `Left running: ${body.problem}` : ""),
   turn_ended: (body) => (body.status === "answered" ? body.text : `${body.status}: ${body.text}`),
   switched: (body) => `${body.switch.action} ${body.switch.scope}${by(body.switch.by, body.switch.why)}`,
@@ -74,9 +78,11 @@ export function isTrouble({ type, body }) {
   return "status" in body ? !["ok", "answered"].includes(body.status) : TROUBLE.test(type);
 }
 
-/** The values of a call's arguments, for one line. */
+/** A call's first argument and its short ones, for one line. */
 export function gist(text) {
   const given = parseObject(text);
-  const values = given ? Object.values(given).map((each) => (typeof each === "string" ? each : JSON.stringify(each))) : [text];
-  return oneLine(values.map((each) => oneLine(each, 70)).join(", "), 110);
+  const values = given
+    ? Object.values(given).map((each) => (typeof each === "string" ? each : JSON.stringify(each)))
+    : [text];
+  return oneLine(values.filter((each, at) => at === 0 || each.length <= 24).join(", "), 110);
 }

@@ -43,14 +43,16 @@ export function AgentPage({ id, view, query }) {
     <${Header} agent=${agent} view=${view} />
     ${trouble && html`<${Notice} icon="unplug">${trouble.status ? trouble.message : "The connection is lost."} Trying again; no event will be missed.<//>`}
     ${agent.reason && agent.status !== "waiting" && html`<${Notice} tone=${toneOf(agent.status)}>${agent.reason}<//>`}
-    ${view === "time"
-      ? html`<${TimeTravel} id=${id} head=${head} query=${query} />`
-      : view === "tree"
-        ? html`<${Tree} id=${id} query=${query} />`
-        : html`<div class="panes chat-panes">
+    ${
+      view === "time"
+        ? html`<${TimeTravel} id=${id} head=${head} query=${query} />`
+        : view === "tree"
+          ? html`<${Tree} id=${id} query=${query} />`
+          : html`<div class="panes chat-panes">
             <${Chat} agent=${agent} trajectory=${trajectory} />
             <${Panels} state=${state.data} chosen=${query.panel} />
-          </div>`}
+          </div>`
+    }
   </div>`;
 }
 
@@ -62,9 +64,11 @@ function Header({ agent, view }) {
       <div class="row"><h1 class="clip" title=${id}>${id}</h1><${Status} status=${agent.status} reason=${agent.reason} /></div>
       <small class="clip">
         ${[agent.definition, counted(agent.seq, "event"), `${compact(agent.tokens)} tokens`, dollars(agent.usd)].filter(Boolean).join(" · ")}
-        ${origin
-          ? html` · forked from <a href=${eventLink(origin)}>${origin}</a>`
-          : parent && html` · works for <a href=${agentLink(parent)}>${parent}</a>`}
+        ${
+          origin
+            ? html` · forked from <a href=${eventLink(origin)}>${origin}</a>`
+            : parent && html` · works for <a href=${agentLink(parent)}>${parent}</a>`
+        }
       </small>
     </div>
     <nav class="tabs" aria-label="Views">

@@ -24,8 +24,11 @@ export function Panels({ state, chosen: asked }) {
     <div class="browser" role="tabpanel" aria-label="Preview" hidden=${chosen !== "preview"}>
       <${LivePreview} state=${state} shown=${chosen === "preview"} />
     </div>
-    ${chosen !== "preview" && html`<div key=${chosen} class="scroll" role="tabpanel" aria-label=${title} tabindex="0">
+    ${
+      chosen !== "preview" &&
+      html`<div key=${chosen} class="scroll" role="tabpanel" aria-label=${title} tabindex="0">
       ${h(LISTS[chosen], { state })}
-    </div>`}
+    </div>`
+    }
   </section>`;
 }

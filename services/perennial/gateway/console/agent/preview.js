@@ -6,7 +6,7 @@ import { Button } from "../ui/button.js";
 import { Icon } from "../ui/icon.js";
 import { isWebAddress } from "../ui/markdown.js";
 import { Empty, Failure, Notice } from "../ui/states.js";
-import { html, useEffect, useRef, useState } from "../ui/view.js";
+import { html, useLayoutEffect, useRef, useState } from "../ui/view.js";
 
 export function LivePreview({ state: { agent, computer }, shown }) {
   const seen = useRef(false);
@@ -36,7 +36,7 @@ export function PastPreview({ agent, state: { event, computer } }) {
     <//>`;
   }
   return html`<${Notice} tone="info" icon="rotate-ccw-clock">
-      A throwaway fork.${computer.behind && " It is of the last checkpoint, so it lacks this turn's changes."}
+      A throwaway fork, with no network.${computer.behind && " It is of the last checkpoint, so it lacks this turn's changes."}
     <//>
     <${Browser} key=${running.checkpoint} agent=${agent} at=${running.at} />`;
 }
@@ -49,11 +49,7 @@ function Browser({ agent, at }) {
   const [port, setPort] = useState();
   const [loads, setLoads] = useState(0);
   const { data, error, stale } = useResource(() => open(agent, at, port), [port, loads]);
-  const [expired, setExpired] = useState();
-  useEffect(() => {
-    const timer = data && setTimeout(() => setExpired(data), data.expires - Date.now());
-    return () => clearTimeout(timer);
-  }, [data]);
+  const trouble = useTrouble(data);
 
   function load(event) {
     event.preventDefault();
@@ -69,13 +65,35 @@ function Browser({ agent, at }) {
       </div>
       ${data && html`<${Button} kind="quiet small" icon="external-link" label="Open in a new tab" href=${data.url} target="_blank" rel="noopener noreferrer" />`}
     </form>
-    ${data && expired === data && html`<${Notice}>This preview has expired. Reload the app to go on.<//>`}
-    ${error
-      ? html`<${Failure} error=${error} retry=${() => setLoads(loads + 1)} />`
-      : stale
-        ? html`<div class="empty" role="status"><span class="spinner" /><p>${at ? "Forking" : "Waking"} the computer</p></div>`
-        : html`<iframe title=${at ? "The app as it ran then" : "Live preview"} src=${data.url} referrerpolicy="no-referrer"
-            sandbox="allow-scripts allow-same-origin allow-forms allow-modals" />`}`;
+    ${trouble && html`<${Notice}>${trouble}<//>`}
+    ${
+      error
+        ? html`<${Failure} error=${error} retry=${() => setLoads(loads + 1)} />`
+        : stale
+          ? html`<div class="empty" role="status"><span class="spinner" /><p>${at ? "Forking" : "Waking"} the computer</p></div>`
+          : html`<iframe title=${at ? "The app as it ran then" : "Live preview"} src=${data.url} referrerpolicy="no-referrer"
+            sandbox="allow-scripts allow-same-origin allow-forms allow-modals" />`
+    }`;
+}
+
+/** What is wrong with a preview, where its frame would show only a blank or a broken app. */
+function useTrouble(preview) {
+  const [trouble, setTrouble] = useState();
+  useLayoutEffect(() => {
+    if (!preview) return;
+    const onViolation = ({ effectiveDirective, blockedURI }) =>
+      effectiveDirective === "frame-src" &&
+      blockedURI.startsWith(preview.origin) &&
+      setTrouble(`To be shown here, ${preview.origin} must match the gateway's PERENNIAL_PREVIEW_ORIGINS.`);
+    const timer = setTimeout(setTrouble, preview.expires - Date.now(), "This preview has expired. Reload the app.");
+    addEventListener("securitypolicyviolation", onViolation);
+    return () => {
+      removeEventListener("securitypolicyviolation", onViolation);
+      clearTimeout(timer);
+      setTrouble(null);
+    };
+  }, [preview]);
+  return trouble;
 }
 
 async function open(agent, at, port) {

@@ -10,7 +10,8 @@ import { Empty } from "../ui/states.js";
 import { html } from "../ui/view.js";
 
 export function Schedules({ state: { timers, agent } }) {
-  const add = may("operator") && html`<${Button} icon="plus" onClick=${() => askForSchedule(agent.id)}>Add a schedule<//>`;
+  const add =
+    may("operator") && html`<${Button} icon="plus" onClick=${() => askForSchedule(agent.id)}>Add a schedule<//>`;
   if (!timers.length) {
     return html`<${Empty} icon="calendar-clock" title="Nothing is scheduled" action=${add}>
       Schedules, reminders and delayed messages appear here.

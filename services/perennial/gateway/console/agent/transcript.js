@@ -1,7 +1,8 @@
 // Draws the items of a conversation.
+import { parseObject } from "../api/json.js";
 import { ApprovalCard } from "../approvals/card.js";
 import { agentLink } from "../shell/route.js";
-import { Arguments, parseObject, Verbatim } from "../ui/code.js";
+import { Arguments, Verbatim } from "../ui/code.js";
 import { clock, dollars, duration, number, oneLine, sentence, words } from "../ui/format.js";
 import { Icon } from "../ui/icon.js";
 import { Markdown } from "../ui/markdown.js";
@@ -9,7 +10,11 @@ import { h, html, useMemo, useState } from "../ui/view.js";
 import { Files } from "./files.js";
 import { detail, gist, iconOf, isTrouble } from "./narration.js";
 
-const WAITS = { steer: "Waiting to steer", follow_up: "Waiting for the turn to end", note: "A note, for the next turn" };
+const WAITS = {
+  steer: "Waiting to steer",
+  follow_up: "Waiting for the turn to end",
+  note: "A note, for the next turn",
+};
 const KINDS = { message: Message, answer: Answer, call: Call, aside: Aside };
 
 export function Items({ items, agent }) {
@@ -35,12 +40,18 @@ function Message({ agent, event, waiting, discarded }) {
 
 function Answer({ agent, event }) {
   const { usage, body } = event;
-  const spent = usage && [`${number(usage.input_tokens + usage.output_tokens)} tokens`, usage.usd && dollars(usage.usd)];
+  const spent = usage && [
+    `${number(usage.input_tokens + usage.output_tokens)} tokens`,
+    usage.usd && dollars(usage.usd),
+  ];
   return html`<div class="answer">
     <${Markdown} text=${body.text} />
-    ${!body.calls.length && html`<footer class="byline">
+    ${
+      !body.calls.length &&
+      html`<footer class="byline">
       <${Moment} agent=${agent} event=${event}>${[clock(event.time), ...(spent ?? [])].filter(Boolean).join(" · ")}<//>
-    </footer>`}
+    </footer>`
+    }
   </div>`;
 }
 
@@ -49,24 +60,34 @@ function Call({ agent, event, name, given, inner, request, decision, started, fi
   const line = useMemo(() => gist(given), [given]);
   if (request) {
     const { id, time, body } = request;
-    const pending = { ...body, id, time, agent: request.agent, tool: name, arguments: parseObject(body.arguments) ?? body.arguments };
+    const pending = {
+      ...body,
+      id,
+      time,
+      agent: request.agent,
+      tool: name,
+      arguments: parseObject(body.arguments) ?? body.arguments,
+    };
     return html`<${ApprovalCard} pending=${pending} />`;
   }
   const status = finished?.body.status ?? (closed ? "stopped" : "running");
-  const took = status === "ok" && started && duration(finished.time - started.time);
+  const outcome = status === "ok" ? started && duration(finished.time - started.time) : words(status);
   const verdict = decision && `${words(decision.verdict)}${decision.by && ` by ${decision.by}`}`;
   return html`<details class="call ${inner ? "inner" : ""}" onToggle=${({ target }) => setOpen(target.open)}
     data-tone=${{ ok: "good", running: "info", stopped: "plain" }[status] ?? "bad"}>
     <summary>
       ${status === "running" ? html`<span class="spinner" />` : html`<${Icon} name=${status === "ok" ? "check" : "x"} />`}
       <span class="mono clip">${name}</span><span class="clip grow faint">${line}</span>
-      <small>${took || words(status)}</small><${Icon} name="chevron-right" />
+      <small>${outcome}</small><${Icon} name="chevron-right" />
     </summary>
-    ${open && html`<div class="stack">
+    ${
+      open &&
+      html`<div class="stack">
       <${Arguments} given=${given} />
       ${finished && html`<${Verbatim} text=${finished.body.text || "(no output)"} /><${Files} event=${finished} />`}
       <div class="byline"><${Moment} agent=${agent} event=${finished ?? event}>Travel here<//><span class="clip">${verdict}</span></div>
-    </div>`}
+    </div>`
+    }
   </details>`;
 }
 

@@ -1,6 +1,6 @@
-import { parseJson } from "../ui/code.js";
 import { gateway } from "./gateway.js";
 import { pause, Refusal } from "./http.js";
+import { parseJson } from "./json.js";
 import { batchesOf } from "./sse.js";
 
 // The gateway sends a comment more often than this, so a connection that stays silent is dead.
@@ -38,9 +38,10 @@ export function follow(agent, seq, { onBatch, onTrouble }) {
   }
 
   async function keepListening() {
-    for (let wait = 0; !stopped; ) {
+    for (let wait = 0; !stopped;) {
       const began = Date.now();
-      if (document.hidden) await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
+      if (document.hidden)
+        await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
       else await listen().catch((error) => stopped || document.hidden || onTrouble(error));
       wait = Date.now() - began > LONGEST_WAIT_MS ? 0 : Math.min(wait * 2 + 250, LONGEST_WAIT_MS);
       await pause(wait * (0.5 + Math.random() / 2));

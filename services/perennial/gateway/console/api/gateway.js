@@ -7,7 +7,7 @@ const get = (path, query) => request("GET", path, { query });
 /** All from `first` to `last`, in as many pages as their size takes. */
 async function events(agent, first, last) {
   const found = [];
-  for (let after = first - 1; after < last; ) {
+  for (let after = first - 1; after < last;) {
     const page = await get(of(agent, "events"), { after, before: last + 1, limit: last - after });
     found.push(...page.events);
     after = page.events.at(-1)?.seq ?? last;
@@ -17,7 +17,7 @@ async function events(agent, first, last) {
 
 export const gateway = {
   me: (token) => request("GET", "me", { token }),
-  agents: ({ sort, ...query }) => get("agents", { ...query, sort: sort || "time" }),
+  agents: ({ sort, status, ...query }) => get("agents", { ...query, status: status?.split(","), sort: sort || "time" }),
   family: (agent) => get(of(agent, "family")),
   state: (agent, at) => get(of(agent, "state"), { at }),
   prompt: (agent, at) => get(of(agent, "prompt"), { at }),

@@ -1,4 +1,4 @@
-import { parseJson } from "../ui/code.js";
+import { parseJson } from "./json.js";
 import { session, signOut } from "./session.js";
 
 const DEADLINE_MS = 120_000;
@@ -16,8 +16,9 @@ export const pause = (ms) => new Promise((done) => setTimeout(done, ms));
 
 /** A successful response, or a Refusal. Paths are relative, so a proxy may put the gateway under a prefix. */
 export async function respond(method, path, { query = {}, body, headers, signal, token = session.get().token } = {}) {
-  if (!/^[!-~]+$/.test(token ?? "")) throw refused(401, "That is not a token: it has spaces or unusual letters.", token);
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  if (!/^[!-~]+$/.test(token ?? ""))
+    throw refused(401, "That is not a token: it has spaces or unusual letters.", token);
+  const given = new URLSearchParams(pairsOf(query));
   for (let attempt = 1; ; attempt++) {
     const response = await fetch(`v1/${path}${given.size ? `?${given}` : ""}`, {
       method,
@@ -38,6 +39,12 @@ export async function respond(method, path, { query = {}, body, headers, signal,
 export async function request(method, path, options) {
   const text = await (await respond(method, path, options)).text().catch(unreachable);
   return text ? parseJson(text) : null;
+}
+
+/** A list repeats its parameter, and an empty value leaves it out. */
+function pairsOf(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return pairs.filter(([, value]) => value != null && value !== "");
 }
 
 function refused(status, message, token) {

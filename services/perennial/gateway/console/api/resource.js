@@ -30,7 +30,7 @@ export function useResource(load, keys, { every = 0, rest = 0 } = {}) {
     own.running = false;
   }
 
-  useLayoutEffect(() => void (own.dataKey !== key && reload()), [key, !load]);
+  useLayoutEffect(() => void ((own.running || own.dataKey !== key) && reload()), [key, !load]);
   useLayoutEffect(() => {
     const timer = every && setInterval(() => document.hidden || own.running || reload(), every);
     return () => clearInterval(timer);

@@ -1,8 +1,9 @@
 import { gateway } from "../api/gateway.js";
+import { parseObject } from "../api/json.js";
 import { may } from "../api/session.js";
 import { agentLink } from "../shell/route.js";
 import { Button } from "../ui/button.js";
-import { Arguments, parseObject } from "../ui/code.js";
+import { Arguments } from "../ui/code.js";
 import { Field, FormDialog, showDialog } from "../ui/dialog.js";
 import { When } from "../ui/facts.js";
 import { Icon } from "../ui/icon.js";
@@ -13,6 +14,8 @@ import { refreshQueue } from "./queue.js";
 /** With `named`, it says whose call it is. */
 export function ApprovalCard({ pending, named }) {
   const { agent, tool, why, time, deadline } = pending;
+  // The second half of a double click would land on the next card, once this one has gone.
+  const approve = (event) => event.detail < 2 && decide(pending, "approved");
   return html`<article class="card approval" tabindex="0" aria-label="Approval of ${tool} for ${agent}">
     <header class="row">
       <${Icon} name="shield-check" />
@@ -23,11 +26,13 @@ export function ApprovalCard({ pending, named }) {
     </header>
     <div class="stack">${why && html`<p class="faint">${why}</p>`}<${Arguments} given=${pending.arguments} /></div>
     <footer class="row">
-      ${may("operator")
-        ? html`<${Button} kind="primary small" icon="check" onClick=${() => decide(pending, "approved")}>Approve<//>
+      ${
+        may("operator")
+          ? html`<${Button} kind="primary small" icon="check" onClick=${approve}>Approve<//>
             <${Button} kind="small" icon="pencil" onClick=${() => edit(pending)}>Edit<//>
             <${Button} kind="small danger" icon="x" onClick=${() => reject(pending)}>Reject<//>`
-        : html`<small>An operator has to decide.</small>`}
+          : html`<small>An operator has to decide.</small>`
+      }
       <span class="grow" />${deadline && html`<small>Times out <${When} time=${deadline} /></small>`}
     </footer>
   </article>`;

@@ -4,7 +4,8 @@ import { may, wholeScope } from "../api/session.js";
 import { amend, link } from "../shell/route.js";
 import { Button } from "../ui/button.js";
 import { showDialog } from "../ui/dialog.js";
-import { compact, counted, dollars, number, sentence } from "../ui/format.js";
+import { Fold } from "../ui/fold.js";
+import { counted, sentence } from "../ui/format.js";
 import { Icon } from "../ui/icon.js";
 import { stepping, useKeys } from "../ui/keys.js";
 import { Empty, Loaded } from "../ui/states.js";
@@ -12,15 +13,16 @@ import { html, useRef } from "../ui/view.js";
 import { NewAgent } from "./new-agent.js";
 import { askToStop, SwitchInForce } from "./switches.js";
 import { AgentTable } from "./table.js";
+import { STATUSES, STUCK, Totals } from "./totals.js";
 
 const PAGE = 50;
-const STATUSES = ["working", "waiting", "idle", "retrying", "held", "paused", "killed", "parked", "erased"];
-const STUCK = ["retrying", "held", "paused", "killed", "parked"];
 const SHOWN_SWITCHES = 5;
 
 export function FleetPage({ query: { q = "", status = "", definition = "", sort = "", cursor = "" } }) {
   const filters = { q: q.trim(), status, definition, sort };
-  const fleet = useResource(() => gateway.agents({ ...filters, cursor, limit: PAGE }), [filters, cursor], { every: 3000 });
+  const fleet = useResource(() => gateway.agents({ ...filters, cursor, limit: PAGE }), [filters, cursor], {
+    every: 3000,
+  });
   const switches = useResource(gateway.switches, [], { every: 3000 });
   const reload = () => [fleet, switches].forEach((each) => each.reload());
   const definitions = fleet.data?.definitions ?? [];
@@ -29,7 +31,11 @@ export function FleetPage({ query: { q = "", status = "", definition = "", sort 
 
   const create = () => may("sender") && showDialog(html`<${NewAgent} definitions=${definitions} />`);
   const filter = (name) => (event) => amend({ [name]: event.target.value, cursor: "" });
-  const choice = (name, label, options) => html`<select aria-label=${label} value=${filters[name]} onChange=${filter(name)}>
+  const choice = (
+    name,
+    label,
+    options,
+  ) => html`<select aria-label=${label} value=${filters[name]} onChange=${filter(name)}>
     ${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}
   </select>`;
   const rows = stepping(".agents tbody a");
@@ -37,25 +43,32 @@ export function FleetPage({ query: { q = "", status = "", definition = "", sort 
   const newAgent = may("sender") && html`<${Button} kind="primary" icon="plus" onClick=${create}>New agent<//>`;
 
   function draw({ agents, next, total }) {
-    if (!agents.length) return q || status || definition || cursor ? html`<${NoMatch} />` : html`<${NoAgents} action=${newAgent} />`;
+    if (!agents.length)
+      return q || status || definition || cursor ? html`<${NoMatch} />` : html`<${NoAgents} action=${newAgent} />`;
     return html`<${AgentTable} agents=${agents} stale=${fleet.stale} onChange=${reload} />
-      ${(cursor || next) && html`<div class="row paging">
+      ${
+        (cursor || next) &&
+        html`<div class="row paging">
         <small class="grow">${agents.length} of ${counted(total.agents, "agent")}</small>
         ${cursor && html`<${Button} kind="small" href=${link([], filters)}>First page<//>`}
         ${next && html`<${Button} kind="small" href=${link([], { ...filters, cursor: next })}>Next page<//>`}
-      </div>`}`;
+      </div>`
+      }`;
   }
 
   return html`<div class="page">
     <header>
       <h1 class="grow">Fleet</h1>
-      ${may("operator") && html`
+      ${
+        may("operator") &&
+        html`
         <${Button} icon="pause" onClick=${() => askToStop("pause", scopes, reload)}>Pause all<//>
-        <${Button} kind="danger" icon="power" onClick=${() => askToStop("kill", scopes, reload)}>Kill switch<//>`}
+        <${Button} kind="danger" icon="power" onClick=${() => askToStop("kill", scopes, reload)}>Kill switch<//>`
+      }
       ${newAgent}
     </header>
     <${Switches} all=${switches.data ?? []} onDone=${reload} />
-    <${Totals} fleet=${fleet.data} />
+    <${Totals} fleet=${fleet.data} status=${status} />
     <section class="card">
       <div class="filters">
         <label class="search">
@@ -63,9 +76,13 @@ export function FleetPage({ query: { q = "", status = "", definition = "", sort 
           <input ref=${search} type="search" aria-label="Search agents" placeholder="Search agents" value=${q}
             onInput=${filter("q")} onKeyDown=${(event) => event.key === "Enter" && rows.j()} />
         </label>
-        ${choice("status", "Status", [["", "Any status"], ...STATUSES.map((each) => [each, sentence(each)])])}
+        ${choice("status", "Status", [["", "Any status"], [STUCK.join(), "Stopped or stuck"], ...STATUSES.map((each) => [each, sentence(each)])])}
         ${choice("definition", "Definition", [["", "Any definition"], ...definitions.map((each) => [each, each])])}
-        ${choice("sort", "Order", [["", "Latest first"], ["usd", "Highest spend"], ["id", "By ID"]])}
+        ${choice("sort", "Order", [
+          ["", "Latest first"],
+          ["usd", "Highest spend"],
+          ["id", "By ID"],
+        ])}
       </div>
       <${Loaded} from=${fleet}>${draw}<//>
     </section>
@@ -78,26 +95,9 @@ function Switches({ all, onDone }) {
     .filter(({ scope }) => !scope.startsWith("agent:"))
     .toSorted((a, b) => (b.scope === wholeScope()) - (a.scope === wholeScope()))
     .map((each) => html`<${SwitchInForce} key=${each.scope + each.by} ...${each} onDone=${onDone} />`);
+  const more = notices.slice(SHOWN_SWITCHES);
   return html`${notices.slice(0, SHOWN_SWITCHES)}
-  ${notices.length > SHOWN_SWITCHES && html`<details class="fold">
-    <summary>${notices.length - SHOWN_SWITCHES} more in force</summary>
-    <div class="stack">${notices.slice(SHOWN_SWITCHES)}</div>
-  </details>`}`;
-}
-
-function Totals({ fleet }) {
-  const sum = (statuses, field = "agents") => statuses.reduce((total, each) => total + (fleet?.by_status[each]?.[field] ?? 0), 0);
-  const tile = (label, icon, tone, value, more) => html`<div class="card" data-tone=${tone}>
-    <dt><${Icon} name=${icon} />${label}</dt>
-    <dd>${fleet ? html`${value}${more && html`<small>${more}</small>`}` : "–"}</dd>
-  </div>`;
-  return html`<dl class="totals">
-    ${tile("Agents", "bot", "plain", number(sum(STATUSES)))}
-    ${tile("Working", "activity", "good", number(sum(["working"])))}
-    ${tile("Waiting", "hourglass", "info", number(sum(["waiting"])))}
-    ${tile("Stopped or stuck", "triangle-exclamation-point", "warn", number(sum(STUCK)))}
-    ${tile("Spend", "wallet", "plain", dollars(sum(STATUSES, "usd")), `${compact(sum(STATUSES, "tokens"))} tokens`)}
-  </dl>`;
+  ${more.length > 0 && html`<${Fold} title="${more.length} more in force">${() => more}<//>`}`;
 }
 
 function NoMatch() {

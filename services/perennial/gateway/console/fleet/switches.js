@@ -56,14 +56,17 @@ export function AgentSwitches({ agent: { id, status }, terse, onDone }) {
     terse
       ? html`<${Button} kind="quiet small" icon=${icon} label="${verb} ${id}" onClick=${onClick} />`
       : html`<${Button} kind=${kind} icon=${icon} onClick=${onClick}>${verb}<//>`;
-  return html`${["paused", "killed", "parked"].includes(status)
-    ? button("Resume", "play", "", () => askToResume(scopes[0], onDone))
-    : button("Pause", "pause", "", () => askToStop("pause", scopes, onDone))}
+  return html`${
+    ["paused", "killed", "parked"].includes(status)
+      ? button("Resume", "play", "", () => askToResume(scopes[0], onDone))
+      : button("Pause", "pause", "", () => askToStop("pause", scopes, onDone))
+  }
   ${status !== "killed" && button("Kill", "power", "danger", () => askToStop("kill", scopes, onDone))}`;
 }
 
 export function SwitchInForce({ action, scope, by, why, onDone }) {
-  const resume = may("operator") && html`<${Button} kind="small" icon="play" onClick=${() => askToResume(scope, onDone)}>Resume<//>`;
+  const resume =
+    may("operator") && html`<${Button} kind="small" icon="play" onClick=${() => askToResume(scope, onDone)}>Resume<//>`;
   return html`<${Notice} tone=${action === "kill" ? "bad" : "warn"} icon=${action === "kill" ? "power" : "pause"} action=${resume}>
     <b>${DONE[action]} ${nameOf(scope)}</b>${by && ` · by ${by}`}${why && ` · ${why}`}
   <//>`;

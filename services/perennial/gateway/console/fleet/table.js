@@ -10,7 +10,7 @@ export function AgentTable({ agents, stale, onChange }) {
   return html`<table class="agents" aria-label="Agents" aria-busy=${stale}>
     <thead>
       <tr>
-        <th>Agent</th><th>Status</th><th class="definition wide-only">Definition</th>
+        <th class="name">Agent</th><th>Status</th><th class="definition wide-only">Definition</th>
         <th class="amount wide-only">Events</th><th class="amount wide-only">Tokens</th><th class="amount">Spend</th>
         <th class="amount wide-only">Last event</th>
         ${may("operator") && html`<th class="controls wide-only"><span class="unseen">Switches</span></th>`}

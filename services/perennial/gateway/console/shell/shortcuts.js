@@ -24,7 +24,8 @@ export function Shortcuts() {
           <h3 class="eyebrow">${place}</h3>
           <dl class="facts shortcuts">
             ${Object.entries(actions).map(
-              ([action, keys]) => html`<div><dt>${action}</dt><dd class="row">${keys.map((key) => html`<kbd>${key}</kbd>`)}</dd></div>`,
+              ([action, keys]) =>
+                html`<div><dt>${action}</dt><dd class="row">${keys.map((key) => html`<kbd>${key}</kbd>`)}</dd></div>`,
             )}
           </dl>
         </section>`,

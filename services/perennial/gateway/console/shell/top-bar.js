@@ -8,7 +8,11 @@ import { Palette } from "./palette.js";
 import { go } from "./route.js";
 import { MOD, Shortcuts } from "./shortcuts.js";
 
-const THEMES = { system: { icon: "sun-moon", next: "light" }, light: { icon: "sun", next: "dark" }, dark: { icon: "moon", next: "system" } };
+const THEMES = {
+  system: { icon: "sun-moon", next: "light" },
+  light: { icon: "sun", next: "dark" },
+  dark: { icon: "moon", next: "system" },
+};
 
 export function Brand() {
   return html`<a class="brand" href="#/" aria-label="Perennial">

@@ -39,7 +39,8 @@ export function EventList({ agent, at, head, travel }) {
       <small class="clip">${oneLine(detail(event), 90)}</small>
     </button>
   </li>`;
-  const more = (seq, text) => html`<${Button} kind="quiet small" tabindex="-1" onClick=${() => travel(seq)}>${text}<//>`;
+  const more = (seq, text) =>
+    html`<${Button} kind="quiet small" tabindex="-1" onClick=${() => travel(seq)}>${text}<//>`;
 
   return html`<section class="card pane" aria-label="Events">
     <header><h2>Events</h2></header>

@@ -5,7 +5,10 @@ import { Field, FormDialog } from "../ui/dialog.js";
 import { html, useMemo } from "../ui/view.js";
 
 export function ForkDialog({ agent, at }) {
-  const suggested = useMemo(() => `${agent.replace(/([^/]{100})[^/]*$/, "$1")}-${Math.random().toString(36).slice(2, 6)}`, []);
+  const suggested = useMemo(
+    () => `${agent.replace(/([^/]{100})[^/]*$/, "$1")}-${Math.random().toString(36).slice(2, 6)}`,
+    [],
+  );
 
   async function fork({ id, text, model, continues }) {
     const message = text.trim() ? { text } : null;

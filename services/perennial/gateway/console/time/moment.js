@@ -4,12 +4,14 @@ import { Inbox } from "../agent/inbox.js";
 import { Memory } from "../agent/memory.js";
 import { detail, familyOf, iconOf, isTrouble } from "../agent/narration.js";
 import { CopyButton } from "../ui/button.js";
-import { Arguments, Json, Verbatim } from "../ui/code.js";
+import { CallEntry, Json, Verbatim } from "../ui/code.js";
 import { Facts, Status } from "../ui/facts.js";
 import { Fold } from "../ui/fold.js";
 import { counted, dollars, instant, number, sentence } from "../ui/format.js";
 import { Icon } from "../ui/icon.js";
 import { html } from "../ui/view.js";
+
+const PARTICULARS = ["source", "sender", "mode", "status", "finish", "recovery", "step", "attempt"];
 
 export function Moment({ state }) {
   const { event, agent, spent, memory, timers, computer } = state;
@@ -20,7 +22,8 @@ export function Moment({ state }) {
     "Spent so far": `${dollars(spent.usd)} · ${counted(spent.tokens, "token")} · ${counted(spent.steps, "step")}`,
     Inbox: agent.waiting ? `${number(agent.waiting)} waiting` : "Empty",
     Timers: timers.map(({ name }) => name).join(", "),
-    Checkpoint: computer?.checkpoint && html`<span class="mono">${computer.checkpoint}</span>`,
+    Checkpoint:
+      computer?.checkpoint && html`<div class="mono clip" title=${computer.checkpoint}>${computer.checkpoint}</div>`,
   };
   return html`<header data-family=${isTrouble(event) ? "trouble" : familyOf(event)}>
       <${Icon} name=${iconOf(event)} /><h2 class="clip grow">${sentence(event.type)}</h2>
@@ -29,7 +32,7 @@ export function Moment({ state }) {
     </header>
     <div class="scroll" tabindex="0" role="group" aria-label="Event">
       <${Content} key=${event.id} event=${event} />
-      <${Facts} of=${{ Time: instant(event.time), ...usageOf(event.usage) }} />
+      <${Facts} of=${{ Time: instant(event.time), ...particularsOf(event.body), ...usageOf(event.usage) }} />
       <${Fold} title="As JSON">${() => html`<${Json} key=${event.id} value=${event} />`}<//>
       <section class="section stack" aria-label="State">
         <h3 class="eyebrow">State after this event</h3>
@@ -48,13 +51,12 @@ function Content({ event }) {
   const quoted = body.file?.text ?? body.summary ?? body.instructions;
   return html`${text && html`<${Verbatim} kind=${type === "tool_finished" ? "code" : "prose"} text=${text} />`}
     ${quoted && html`<${Verbatim} text=${quoted} />`}
-    ${calls?.map(
-      (call) => html`<div class="entry">
-        <header><${Icon} name="wrench" /><code class="clip">${call.name}</code></header>
-        <div class="body"><${Arguments} given=${call.arguments} /></div>
-      </div>`,
-    )}
+    ${calls?.map((call) => html`<${CallEntry} ...${call} />`)}
     <${Files} event=${event} />`;
+}
+
+function particularsOf(body) {
+  return Object.fromEntries(PARTICULARS.map((name) => [sentence(name), body[name] || null]));
 }
 
 function usageOf(usage) {

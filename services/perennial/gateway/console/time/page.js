@@ -44,13 +44,15 @@ export function TimeTravel({ id, head, query }) {
       </section>
       <section class="card pane" aria-label="Prompt and app">
         <header><${Tabs} label="At this event" tabs=${PANELS} chosen=${panel} onChoose=${(panel) => amend({ panel })} /></header>
-        ${panel === "prompt"
-          ? html`<div class="browser" role="tabpanel" aria-label="Prompt" aria-busy=${prompt.stale && !prompt.error}>
+        ${
+          panel === "prompt"
+            ? html`<div class="browser" role="tabpanel" aria-label="Prompt" aria-busy=${prompt.stale && !prompt.error}>
               <${Loaded} from=${prompt}>${(data) => html`<${Prompt} prompt=${data} travel=${travel} />`}<//>
             </div>`
-          : html`<div class="browser" role="tabpanel" aria-label="App">
+            : html`<div class="browser" role="tabpanel" aria-label="App">
               <${Loaded} from=${state}>${(data) => html`<${PastPreview} agent=${id} state=${data} />`}<//>
-            </div>`}
+            </div>`
+        }
       </section>
     </div>`;
 }

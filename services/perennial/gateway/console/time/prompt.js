@@ -1,5 +1,5 @@
 import { Button, CopyButton } from "../ui/button.js";
-import { Arguments, Json, Verbatim } from "../ui/code.js";
+import { CallEntry, Json, Verbatim } from "../ui/code.js";
 import { Facts } from "../ui/facts.js";
 import { Fold } from "../ui/fold.js";
 import { counted, dollars, number } from "../ui/format.js";
@@ -26,17 +26,19 @@ export function Prompt({ prompt, travel }) {
   };
   return html`<div class="prompt-head stack">
       <div class="row">
-        <span class="pill" data-tone=${sent ? "good" : "plain"}>${sent ? "Exactly as it was sent" : "What a model would get here"}</span>
-        ${!sent && call && html`<${Button} kind="quiet small" onClick=${() => travel(Number(call.split("@")[1]))}>Last call<//>`}
+        <span class="pill" data-tone=${sent ? "good" : "plain"}>${sent ? "Exactly as it was sent" : "As it would be sent"}</span>
+        ${!sent && call && html`<${Button} kind="quiet small" onClick=${() => travel(Number(call.split("@")[1]))}>Go to the last call<//>`}
         <span class="grow" />
         <${Button} kind="quiet small" icon=${raw ? "rows-3" : "braces"} onClick=${() => setRaw(!raw)}>${raw ? "Messages" : "JSON"}<//>
         <${CopyButton} text=${() => JSON.stringify(request, null, 2)} label="Copy the request" />
       </div>
       <${Facts} kind="figures" of=${figures} />
     </div>
-    ${raw
-      ? html`<div key=${event} class="scroll" tabindex="0" data-prompt=${event}><${Json} value=${request} /></div>`
-      : html`<${Messages} key=${event} event=${event} ...${read} />`}`;
+    ${
+      raw
+        ? html`<div key=${event} class="scroll" tabindex="0" data-prompt=${event}><${Json} value=${request} /></div>`
+        : html`<${Messages} key=${event} event=${event} ...${read} />`
+    }`;
 }
 
 function Messages({ event, messages, tools }) {
@@ -44,7 +46,9 @@ function Messages({ event, messages, tools }) {
   const scroller = useRef();
   useLayoutEffect(() => void (scroller.current.scrollTop = scroller.current.scrollHeight), []);
   const skipped = Math.max(messages.length - 1 - shown, 0);
-  const drawn = messages.map((message, at) => (at === 0 || at > skipped) && html`<${Message} key=${at} ...${message} />`).filter(Boolean);
+  const drawn = messages
+    .map((message, at) => (at === 0 || at > skipped) && html`<${Message} key=${at} ...${message} />`)
+    .filter(Boolean);
   return html`<div class="scroll" ref=${scroller} tabindex="0" data-prompt=${event}>
     ${tools.length > 0 && html`<${Fold} title=${counted(tools.length, "tool")}>${() => tools.map((tool) => html`<${Json} value=${tool} />`)}<//>`}
     ${drawn[0]}
@@ -57,6 +61,6 @@ function Message({ role, text, calls }) {
   return html`<div class="turn" data-role=${role}>
     <span class="eyebrow">${role}</span>
     ${text && html`<${Verbatim} kind=${role === "tool" ? "bare" : "prose"} text=${text} />`}
-    ${calls.map((call) => html`<code>${call.name}</code><${Arguments} given=${call.arguments} />`)}
+    ${calls.map((call) => html`<${CallEntry} ...${call} />`)}
   </div>`;
 }

@@ -1,20 +1,26 @@
 import { conversationOf } from "../agent/conversation.js";
+import { LivePreview } from "../agent/preview.js";
 import { PAGE } from "../agent/trajectory.js";
 import { Items } from "../agent/transcript.js";
 import { gateway } from "../api/gateway.js";
 import { useResource } from "../api/resource.js";
-import { agentLink } from "../shell/route.js";
+import { agentLink, amend } from "../shell/route.js";
 import { Button } from "../ui/button.js";
 import { Facts, Status } from "../ui/facts.js";
 import { dollars, number } from "../ui/format.js";
 import { Empty, Loaded } from "../ui/states.js";
+import { Tabs } from "../ui/tabs.js";
 import { html, useMemo, useRef, useState } from "../ui/view.js";
 
 // A few shared events are read too, for a message or a call that was open at the cut.
 const BEFORE = 20;
+const PANELS = [
+  { id: "chat", title: "Chat" },
+  { id: "app", title: "App" },
+];
 
 /** What an agent did after the event `after`, the last that it shares with the other side. */
-export function Branch({ side, agent, after }) {
+export function Branch({ side, agent, after, panel }) {
   const [pages, setPages] = useState(1);
   const last = Math.min(after + pages * PAGE, agent.seq);
   const read = useRef([]);
@@ -23,18 +29,27 @@ export function Branch({ side, agent, after }) {
     return (read.current = [...read.current, ...(await gateway.events(agent.id, known + 1, last))]);
   }, [last]);
 
+  const showsApp = panel === "app";
+  const draw = (data) => html`<${Since} agent=${agent} after=${after} events=${data}>
+    ${last < agent.seq && html`<${Button} kind="small" onClick=${() => setPages(pages + 1)}>Show more<//>`}
+  <//>`;
+
   return html`<section class="card pane" aria-label="Branch ${side.toUpperCase()}">
     <header>
       <span class="side" data-side=${side}>${side.toUpperCase()}</span>
-      <h2 class="clip grow">${agent.id}</h2>
-      <${Status} status=${agent.status} reason=${agent.reason} />
-      <${Button} kind="quiet small" icon="message-square" label="Chat with ${agent.id}" href=${agentLink(agent.id)} />
+      <h2 class="clip">${agent.id}</h2>
+      <${Status} status=${agent.status} reason=${agent.reason} /><span class="grow" />
+      ${
+        (agent.computer || showsApp) &&
+        html`<${Tabs} label="Of both branches" tabs=${PANELS}
+        chosen=${showsApp ? "app" : "chat"} onChoose=${(panel) => amend({ panel })} />`
+      }
     </header>
-    <${Loaded} from=${{ ...events, stale: false }}>
-      ${(data) => html`<${Since} agent=${agent} after=${after} events=${data}>
-        ${last < agent.seq && html`<${Button} kind="small" onClick=${() => setPages(pages + 1)}>Show more<//>`}
-      <//>`}
-    <//>
+    ${
+      showsApp
+        ? html`<div class="browser"><${LivePreview} state=${{ agent, computer: { id: agent.computer } }} shown /></div>`
+        : html`<${Loaded} from=${{ ...events, stale: false }}>${draw}<//>`
+    }
   </section>`;
 }
 
@@ -55,9 +70,11 @@ function Since({ agent, after, events, children }) {
   return html`<div class="prompt-head"><${Facts} kind="figures" of=${figures} /></div>
     <div class="scroll" tabindex="0">
       ${after > 0 && html`<div class="aside" data-tone="plain"><a href=${agentLink(agent.id, "time", { at: after })}>Both are the same up to event ${number(after)}</a></div>`}
-      ${items.length
-        ? html`<div class="transcript"><${Items} items=${items} agent=${agent.id} /></div>`
-        : html`<${Empty} icon="flag" title="Nothing since then" />`}
+      ${
+        items.length
+          ? html`<div class="transcript"><${Items} items=${items} agent=${agent.id} /></div>`
+          : html`<${Empty} icon="flag" title="Nothing since then" />`
+      }
       ${children}
     </div>`;
 }

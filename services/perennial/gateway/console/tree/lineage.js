@@ -8,7 +8,7 @@ export function lastShared(a, b, members) {
 /** For the agent and each that it was forked from, nearest first, how many of that one's events it has. */
 function lineOf(id, members) {
   const line = new Map([[id, members.get(id).agent.seq]]);
-  for (let origin; (origin = members.get(id)?.agent.forked_from); ) {
+  for (let origin; (origin = members.get(id)?.agent.forked_from);) {
     const [parent, seq] = origin.split("@");
     line.set((id = parent), Number(seq));
   }

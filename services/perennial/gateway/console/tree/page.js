@@ -25,9 +25,14 @@ function Family({ id, query, members: list, total }) {
   const known = (...ids) => ids.find((each) => members.has(each));
   const parent = known(members.get(id)?.parent);
   const a = known(query.a, parent, id, list[0].agent.id);
-  const b = known(...[query.b, id, ...(below.get(a) ?? []).map(({ agent }) => agent.id), ...members.keys()].filter((each) => each !== a));
+  const b = known(
+    ...[query.b, id, ...(below.get(a) ?? []).map(({ agent }) => agent.id), ...members.keys()].filter(
+      (each) => each !== a,
+    ),
+  );
   const chosen = { a, b };
-  const choose = (side, agent) => amend(agent === chosen[side === "a" ? "b" : "a"] ? { a: b, b: a } : { ...chosen, [side]: agent });
+  const choose = (side, agent) =>
+    amend(agent === chosen[side === "a" ? "b" : "a"] ? { a: b, b: a } : { ...chosen, [side]: agent });
   const shared = b ? lastShared(a, b, members) : 0;
 
   function level(parent, depth) {
@@ -46,14 +51,16 @@ function Family({ id, query, members: list, total }) {
       <header><h2 class="grow">Forks and children</h2><span class="pill">${total > list.length && `${number(list.length)} of `}${counted(total, "agent")}</span></header>
       <div class="scroll branches"><ul>${level(null, 0)}</ul></div>
     </section>
-    <${Branch} key="a ${a} ${shared}" side="a" agent=${members.get(a).agent} after=${shared} />
-    ${b
-      ? html`<${Branch} key="b ${b} ${shared}" side="b" agent=${members.get(b).agent} after=${shared} />`
-      : html`<section class="card pane">
+    <${Branch} key="a ${a} ${shared}" side="a" agent=${members.get(a).agent} after=${shared} panel=${query.panel} />
+    ${
+      b
+        ? html`<${Branch} key="b ${b} ${shared}" side="b" agent=${members.get(b).agent} after=${shared} panel=${query.panel} />`
+        : html`<section class="card pane">
           <${Empty} icon="git-branch" title="Nothing to compare yet" action=${toTime}>
             Fork from any event, with another message or model, and see both branches here.
           <//>
-        </section>`}
+        </section>`
+    }
   </div>`;
 }
 
@@ -64,10 +71,13 @@ function Node({ agent, relation, chosen, choose }) {
     <a class="clip" href=${agentLink(agent.id)} title=${agent.id}>${agent.id}</a>
     <small class="clip">${origin}${agent.status} · ${dollars(agent.usd)}</small>
     <div class="row">
-      ${choose && ["a", "b"].map(
-        (side) => html`<button class="side" data-side=${side} aria-pressed=${chosen[side] === agent.id}
+      ${
+        choose &&
+        ["a", "b"].map(
+          (side) => html`<button class="side" data-side=${side} aria-pressed=${chosen[side] === agent.id}
           aria-label="Show ${agent.id} as ${side.toUpperCase()}" onClick=${() => choose(side, agent.id)}>${side.toUpperCase()}</button>`,
-      )}
+        )
+      }
     </div>
   </div>`;
 }

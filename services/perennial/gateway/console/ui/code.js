@@ -1,8 +1,11 @@
+import { parseObject } from "../api/json.js";
 import { number } from "./format.js";
+import { Icon } from "./icon.js";
 import { html, useMemo, useState } from "./view.js";
 
 const FIRST_CHARACTERS = 4000;
 const MAX_COLOURED = 60_000;
+const UNSEEN = /[\p{Bidi_Control}\u200b\u2060\ufeff\u{e0000}-\u{e007f}]/gu;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"(?::)?|-?\d[\d.eE+-]*|true|false|null)/;
 
 /** Text exactly as it is. Of a long one, the rest is a click away. */
@@ -27,27 +30,22 @@ export function Arguments({ given }) {
   if (!Object.keys(value).length) return html`<p class="faint">No arguments</p>`;
   return html`<dl class="arguments">
     ${Object.entries(value).map(
-      ([name, each]) => html`<dt>${name}</dt>
-        <dd><${Verbatim} kind="bare" text=${typeof each === "string" ? each : JSON.stringify(each)} /></dd>`,
+      ([name, each]) => html`<dt>${revealed(name)}</dt>
+        <dd><${Verbatim} kind="bare" text=${revealed(typeof each === "string" ? each : JSON.stringify(each))} /></dd>`,
     )}
   </dl>`;
 }
 
-export function parseObject(text) {
-  try {
-    const value = parseJson(text);
-    return value?.constructor === Object ? value : null;
-  } catch {
-    return null;
-  }
+export function CallEntry({ name, arguments: given }) {
+  return html`<div class="entry">
+    <header><${Icon} name="wrench" /><code class="clip">${name}</code></header>
+    <div class="body"><${Arguments} given=${given} /></div>
+  </div>`;
 }
 
-/** An integer that a double cannot hold keeps its digits, so that nobody approves a rounded ID. */
-export function parseJson(text) {
-  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_, value, { source }) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value,
-  );
+/** Spells out the characters that would hide or reorder part of what a person approves. */
+function revealed(text) {
+  return text.replace(UNSEEN, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 }
 
 function colour(text) {

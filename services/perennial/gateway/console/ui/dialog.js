@@ -63,11 +63,13 @@ export function Field({ label, hint, options, ...rest }) {
     event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.form.requestSubmit();
   return html`<div class="field">
     <label for=${id}>${label}</label>
-    ${options
-      ? html`<select ...${control}>${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}</select>`
-      : rest.rows
-        ? html`<textarea onKeyDown=${submitOnEnter} ...${control} />`
-        : html`<input spellcheck=${false} ...${control} />`}
+    ${
+      options
+        ? html`<select ...${control}>${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}</select>`
+        : rest.rows
+          ? html`<textarea onKeyDown=${submitOnEnter} ...${control} />`
+          : html`<input spellcheck=${false} ...${control} />`
+    }
     ${hint && html`<small id="${id}-hint">${hint}</small>`}
   </div>`;
 }

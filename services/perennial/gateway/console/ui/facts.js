@@ -2,7 +2,15 @@
 import { instant, relative, sentence } from "./format.js";
 import { html, shared } from "./view.js";
 
-const TONES = { working: "good", waiting: "info", retrying: "warn", held: "warn", paused: "warn", killed: "bad", parked: "bad" };
+const TONES = {
+  working: "good",
+  waiting: "info",
+  retrying: "warn",
+  held: "warn",
+  paused: "warn",
+  killed: "bad",
+  parked: "bad",
+};
 const minute = shared(0);
 setInterval(() => minute.set(minute.get() + 1), 30_000);
 

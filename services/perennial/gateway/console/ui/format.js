@@ -45,6 +45,9 @@ export function amount(meter, value) {
 }
 
 export function oneLine(text, most = 160) {
-  const line = text.slice(0, most * 2).replace(/\s+/g, " ").trim();
+  const line = text
+    .slice(0, most * 2)
+    .replace(/\s+/g, " ")
+    .trim();
   return line.length > most ? `${line.slice(0, most)}…` : line;
 }
