@@ -1,8 +1,8 @@
 """What `--sleepers` agents add to an executor's resident memory, each in a turn that has called `sleep` for 30 days.
 
 The base is the same executor once 100 such agents are asleep. The rest arrive as fast as it takes them, with 500 on
-their way, and it is measured 5 s after the last. Then everything is packed, and a new executor takes over. Every
-agent must have its time in the projection, and one must wake at a message.
+their way, and it is measured 6 s after it has gone quiet. Then everything is packed, and a new executor takes over.
+Every agent must have its time in the projection, and one must wake at a message.
 """
 
 import asyncio
@@ -11,26 +11,27 @@ from collections.abc import Iterable
 import psutil
 
 from bench.ours.rig import Rig, is_of_type, processor_seconds
-from bench.workload import Figures, Load, checked
+from bench.workload import TURN_DEADLINE, Figures, Load, checked
 from perennial.core.errors import PerennialError
 from perennial.core.messages import InboxMessage
 from perennial.local.process import Process
 from perennial.tasks import now_ms
 
-WARM_UP, ON_THEIR_WAY, SETTLE_SECONDS = 100, 500, 5
+WARM_UP, ON_THEIR_WAY, SETTLE_SECONDS, QUIET_PERCENT = 100, 500, 6, 10
 _MONTH_MS = 31 * 86_400_000
 
 
 async def measure(load: Load) -> dict[str, Figures]:
     async def figures(executor: Process, peak: float = 0) -> Figures:
-        await asyncio.sleep(SETTLE_SECONDS)
-        resident, before = _megabytes(executor), processor_seconds(executor)
-        await asyncio.sleep(SETTLE_SECONDS)
+        async with asyncio.timeout(TURN_DEADLINE):
+            while await _share_of_a_core(executor, 1) > QUIET_PERCENT:
+                peak = max(peak, _megabytes(executor))
+        share, resident = await _share_of_a_core(executor, SETTLE_SECONDS), _megabytes(executor)
         return {
             "Resident MB": resident,
             "Added MB": resident - (base or resident),
             "Added at the peak, MB": max(peak, resident) - (base or resident),
-            "Share of a core, %": (processor_seconds(executor) - before) * 100 / SETTLE_SECONDS,
+            "Share of a core, %": share,
         }
 
     async with Rig.start() as rig:
@@ -73,6 +74,12 @@ async def _check(rig: Rig, asleep: int) -> None:
     if (found := sum(map(len, due))) != asleep:
         raise PerennialError(f"{asleep:,} agents went to sleep, but {found:,} have a time to wake.")
     await checked(rig.turn, 1, "sleeper0")
+
+
+async def _share_of_a_core(process: Process, seconds: float) -> float:
+    before = processor_seconds(process)
+    await asyncio.sleep(seconds)
+    return (processor_seconds(process) - before) * 100 / seconds
 
 
 def _megabytes(process: Process) -> float:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from perennial.core.erasure import remains
 from perennial.core.state import State
@@ -19,6 +20,7 @@ from perennial.tasks import now_ms, patiently, together
 IDLE_SECONDS = 120
 # For the whole executor. A conversation that is still cached is not read and decoded again.
 IDLE_BYTES = 64 << 20
+_SWEEP_SECONDS, _SWEPT = 0.1, 500
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +43,8 @@ class Residents(dict[str, Resident]):
         self._history, self._projector, self._partition = history, projector, partition
         self._traced = traced
         self._loading = asyncio.Lock()
+        self._put_off: float | None = None  # The share of an eviction that came during a load.
+        self._next_sweep = 0.0
 
     async def load(self, agents: Collection[str], families: Mapping[str, str] | None = None) -> None:
         """On return they are all resident, until the caller next awaits.
@@ -50,6 +54,7 @@ class Residents(dict[str, Resident]):
         keyring = self._history.keyring
         # One load at a time, or a slow one could bring back a state that others have since moved on from.
         async with self._loading:
+            self._make_room()
             while missing := [agent for agent in agents if agent not in self]:
                 for state in await patiently(partial(self._read, missing)):
                     key = await patiently(partial(keyring.key, state.family)) if state.family else None
@@ -65,23 +70,31 @@ class Residents(dict[str, Resident]):
         resident.transcript, resident.key = Transcript(resident.state, self._history.events), None
 
     def evict(self, share: float) -> None:
-        """Forget idle agents that Redis has all of, beyond this partition's `share` of the cache."""
-        if self._loading.locked():
-            return
-        idle = [
-            r
-            for r in self.values()
-            if not (r.attempts or r.uncommitted) and r.offset <= self._projector.offset
-        ]
-        room, oldest = IDLE_BYTES * share, time.monotonic() - IDLE_SECONDS
-        horizon = now_ms() + IDLE_SECONDS * 1000
-        for resident in sorted(idle, key=lambda resident: -resident.used):
-            if (
-                resident.used < oldest
-                or _sleeps_past(resident.state, horizon)
-                or (room := room - resident.transcript.size) < 0
-            ):
-                del self[resident.state.agent]
+        """Forget idle agents that Redis has all of: sleepers, and any beyond the partition's `share` of the cache."""
+        self._put_off = share
+        if not self._loading.locked():
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """Between evictions, newcomers that have gone to sleep leave too: Python keeps most of its peak memory."""
+        now, horizon = time.monotonic(), now_ms() + IDLE_SECONDS * 1000
+        if self._put_off is not None:
+            room, self._put_off = IDLE_BYTES * self._put_off, None
+            for resident in sorted(filter(self._is_idle, self.values()), key=lambda resident: -resident.used):
+                if (
+                    resident.used < now - IDLE_SECONDS
+                    or _sleeps_past(resident, horizon)
+                    or (room := room - resident.transcript.size) < 0
+                ):
+                    del self[resident.state.agent]
+        elif now > self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            for resident in list(islice(reversed(self.values()), _SWEPT)):
+                if self._is_idle(resident) and _sleeps_past(resident, horizon):
+                    del self[resident.state.agent]
+
+    def _is_idle(self, resident: Resident) -> bool:
+        return not (resident.attempts or resident.uncommitted) and resident.offset <= self._projector.offset
 
     def _resident(self, state: State, key: Key | None) -> Resident:
         store = key.store if key else self._history.keyring.plain
@@ -98,9 +111,10 @@ class Residents(dict[str, Resident]):
         return await self._history.states(self._partition, agents, at_least=self._projector.offset)
 
 
-def _sleeps_past(state: State, horizon: int) -> bool:
+def _sleeps_past(resident: Resident, horizon: int) -> bool:
     """It has called `sleep`, or has never run and only has a message on its way."""
-    if (state.due or 0) <= horizon:
+    # One with no `offset` has only just been loaded, by someone who is about to need it.
+    if not resident.offset or ((state := resident.state).due or 0) <= horizon:
         return False
     calls = state.turn.calls if state.turn else ()
     return not state.digest or any(call.waiting and call.waiting.on == "time" for call in calls)
