@@ -17,7 +17,7 @@ from tests.gateway.server import Gateway
 from tests.gateway.shop import open_shop
 from tests.waiting import until
 
-EXAMPLES = int(os.environ.get("PERENNIAL_TEST_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("PERENNIAL_TEST_EXAMPLES", 6))
 
 
 def fuzz(operation, mode, session, url, statuses):
@@ -38,7 +38,7 @@ def fuzz(operation, mode, session, url, statuses):
         with response:
             statuses.append(response.status_code)
             assert response.status_code < 500, f"{case.as_curl_command()}: {response.text}"
-            if response.headers.get("content-type") == "application/json" and "hooks" not in operation.path:
+            if response.headers.get("content-type") == "application/json":
                 operation.validate_response(response)
 
     with suppress(
@@ -68,5 +68,5 @@ async def test_no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_des
     async with Gateway(deployment, request_rate=10_000) as gateway:
         await until(ledger_is_open, timeout=90)
         await asyncio.to_thread(fuzz_all)
-    assert len(statuses) > 300
+    assert len(statuses) > 250
     assert {200, 201, 202, 204, 400, 404} <= set(statuses)

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+from dataclasses import asdict
 
 from perennial import Model, Schedule
+from perennial.history.directory import Summary
 from perennial.models.provider import Providers
 from perennial.testing import ScriptedModel, ScriptedServer
 from tests.gateway.server import Gateway, path
@@ -78,6 +80,10 @@ async def test_the_state_and_the_events_anywhere_in_a_forks_lineage(gateway, dep
     assert [each["seq"] for each in crowded["inbox"]] == list(range(cut - 99, cut + 1))
     assert (now["agent"]["id"], now["model"], now["inbox"]) == ("bob", "other", [])
     assert (await gateway.http.get(path("bob", "/state"), params={"at": 9999})).status_code == 404
+
+    for at in 2, 255, 256, 257, cut + 1, cut + 2:
+        summary = Summary.of(await deployment.client._history.state_at("bob", at))
+        assert (await get(gateway, "bob", "/state", at=at))["agent"] == asdict(summary)
 
     async def ids(**query):
         page = await get(gateway, "bob", "/events", **query)
@@ -160,4 +166,6 @@ async def test_what_agents_and_senders_wrote_is_only_ever_a_download(deployment)
         assert "frame-src https://*.preview.example.com;" in policy
         assert "unsafe" not in policy
         assert (await anyone.get("/%2e%2e/door.py")).status_code == 404
+        known = {"If-None-Match": (await anyone.get("/")).headers["etag"]}
+        assert (await anyone.get("/", headers=known)).status_code == 304
         assert (await anyone.get("/%00")).status_code == 404

@@ -174,3 +174,16 @@ async def test_a_wrong_address_or_a_missing_token_is_a_clear_error(monkeypatch):
         async with Client(url=f"http://{address}", token="t") as client:
             with pytest.raises(Unavailable, match=f"gateway at http://{address} did not answer"):
                 await anext(client.follow("ada"))
+
+
+async def test_with_no_redis_and_no_executor_a_message_and_a_kill_still_reach_kafka(tmp_path, kafka):
+    with deaf_address() as address:
+        async with (
+            Deployment(tmp_path, kafka, f"redis://{address}") as deployment,
+            Gateway(deployment) as gateway,
+        ):
+            await gateway.client.send("ada", "Hello")
+            assert [each.key() for each in await deployment.records(deployment.topics.inbox)] == [b"ada"]
+            assert await gateway.client.kill(fleet=True) is False
+            assert [each.scope for each in await gateway.client.switches()] == ["fleet"]
+            assert (await gateway.http.get(path("ada"))).status_code == 503

@@ -13,6 +13,7 @@ from perennial.history.live import Words
 from tests.deployment import Deployment
 from tests.gateway.server import Gateway, path
 from tests.gateway.shop import open_shop, shop, stream
+from tests.telemetry.scraping import free_address, scrape
 from tests.waiting import until
 
 
@@ -31,7 +32,7 @@ async def test_killing_the_gateway_and_flushing_redis_loses_and_repeats_no_event
     seen, enough = [], asyncio.Event()
     async with (
         Deployment(tmp_path, kafka, own_redis.url) as deployment,
-        Gateway(deployment, own_process=True, metrics="127.0.0.1:0") as gateway,
+        Gateway(deployment, own_process=True, metrics=(metrics := free_address())) as gateway,
         Client(url=gateway.url, token=await gateway.token_for("viewer", "acme")) as viewer,
         asyncio.TaskGroup() as group,
     ):
@@ -54,6 +55,8 @@ async def test_killing_the_gateway_and_flushing_redis_loses_and_repeats_no_event
         everything = await deployment.events("acme/ada#1")
         await until(lambda: len(seen) >= len(everything))
         assert seen == everything
+        assert await scrape(metrics, "gateway_followers") == {(): 1}
+        assert (await scrape(metrics, "gateway_requests_total"))["follow", "200"] == 1
 
         gateway.process.terminate()  # It does not wait for the stream.
         assert await asyncio.to_thread(gateway.process.wait, 8) == 0

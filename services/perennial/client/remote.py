@@ -4,8 +4,9 @@ import asyncio
 import base64
 import json
 import logging
+import random
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar, Unpack
@@ -75,16 +76,22 @@ class Remote(Client):
     async def follow(self, agent: str, *, after: int = 0) -> AsyncGenerator[Event | Words]:
         path = _path(agent, "/stream")
         await self.who_am_i()  # A wrong address is an error, and a later outage is waited out.
+        warned = False
         while True:
-            with suppress(Unavailable):
+            try:
                 async with aclosing(self._http.sent_events(path, after=after)) as stream:
                     async for name, data in stream:
+                        warned = False
                         if name == "event":
                             after = data["seq"]
                             yield from_json(data)
                         elif name == "words":
                             yield Words(data["step"], data["attempt"], data["offset"], data["text"])
-            await asyncio.sleep(RETRY_SECONDS)
+            except Unavailable as error:
+                if not warned:
+                    log.warning("%s Trying again.", error)
+                warned = True
+            await asyncio.sleep(RETRY_SECONDS * (1 + 3 * random.random()))  # Not all followers at once.
 
     async def prompt(self, event_or_agent: str) -> dict[str, Any]:
         agent, at = split(event_or_agent)

@@ -36,6 +36,10 @@ class _Listing(NamedTuple):
 class Backend(Client):
     """What a command reads afresh each time, this keeps current."""
 
+    def __new__(cls, *_: object) -> "Backend":
+        """Never a remote one, whatever PERENNIAL_URL says."""
+        return object.__new__(cls)
+
     def __init__(self, settings: Settings, kafka: Kafka, controls: Controls) -> None:
         self._settings, self._kafka, self.controls = settings, kafka, controls
         self._register = Register(kafka)
@@ -53,9 +57,6 @@ class Backend(Client):
             with suppress(Unavailable):
                 await backend.history.keyring.check()
             yield backend
-
-    def __new__(cls, *_: object) -> "Backend":
-        return object.__new__(cls)
 
     @property
     def kafka(self) -> Kafka:

@@ -31,7 +31,7 @@ class Caller(Backend):
     """It checks where every read and write passes, so a route that forgets to is still safe."""
 
     def __init__(self, backend: Backend, token: Token, trace: list[tuple[str, bytes]]) -> None:
-        vars(self).update(vars(backend))
+        vars(self).update(vars(backend))  # The same connections, and all that it keeps.
         self.token, self.reach, self._trace = token, Reach(token.tenant), trace
         if token.tenant:
             self._issuer = TENANT

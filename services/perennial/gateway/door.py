@@ -1,20 +1,17 @@
 """What every request passes before any route: its token, the limits, and the headers that protect a browser."""
 
 import asyncio
-import mimetypes
 import time
-from pathlib import Path
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
-from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from perennial.client.errors import TooLarge
 from perennial.core.errors import PerennialError
 from perennial.gateway.app import make_app
+from perennial.gateway.files import ConsoleFiles
 from perennial.gateway.metrics import LATENCY, REQUESTS
 from perennial.gateway.problems import refusal
 from perennial.gateway.rates import Rates
@@ -31,11 +28,6 @@ _INERT = [
     (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'; sandbox"),
     (b"cache-control", b"no-store"),
 ]
-_CONSOLE_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self' blob:; "
-    "connect-src 'self'; frame-src {frames}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types 'none'"
-)
 
 
 class Door:
@@ -43,15 +35,7 @@ class Door:
 
     def __init__(self, services: Services) -> None:
         self._services, self._api, settings = services, make_app(), services.settings
-        for suffix, kind in (".js", "text/javascript"), (".mjs", "text/javascript"), (".woff2", "font/woff2"):
-            mimetypes.add_type(kind, suffix)
-        self._console = StaticFiles(directory=Path(__file__).with_name("console"), html=True)
-        policy = _CONSOLE_POLICY.format(frames=" ".join(settings.preview_origins) or "'none'")
-        self._console_headers = [
-            (b"content-security-policy", policy.encode()),
-            (b"cross-origin-opener-policy", b"same-origin"),
-            (b"cache-control", b"no-cache"),
-        ]
+        self._console = ConsoleFiles(settings.preview_origins)
         # By address too, so that a stranger's forgeries do not use up the vendor's share.
         self._each_hook = Rates(settings.request_rate, "Each trigger's rate of webhooks")
         self._all_hooks = Rates(10 * settings.request_rate, "The rate of webhooks from one address")
@@ -62,7 +46,7 @@ class Door:
         async def answer(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                added = _INERT if is_api else self._console_headers
+                added = _INERT if is_api else []
                 status, message["headers"] = message["status"], [*message["headers"], *_ALWAYS, *added]
                 route = getattr(scope.get("route"), "name", "none") if is_api else "console"
                 REQUESTS.of(route, str(status)).add()
@@ -75,8 +59,6 @@ class Door:
             return await probe(scope, receive, send)
         try:
             await (self._serve_api if is_api else self._console)(scope, receive, answer)
-        except HTTPException as error:
-            await PlainTextResponse(f"{error.detail}\n", error.status_code)(scope, receive, answer)
         except PerennialError as error:
             if not status:
                 await refusal(error)(scope, receive, answer)

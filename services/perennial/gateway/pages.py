@@ -4,12 +4,15 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from perennial.core.events import Event
+from perennial.core.fold import fold
 from perennial.core.state import State
+from perennial.history.projection import MILESTONE_EVERY
 from perennial.history.reader import History
 
-_PAGE = 256
+_PAGE = MILESTONE_EVERY  # So the state before a page is one that history keeps.
 _MOST_BYTES = 128 << 20
 _KEPT_SECONDS = 60  # As long as a key is, so that an erasure leaves nothing here either.
 
@@ -25,6 +28,19 @@ class Pages:
         self._history = history
         self._kept: dict[tuple[str, int], _Page] = {}  # The least recently used first.
         self._size = 0
+        self._loading = WeakValueDictionary[tuple[str, int], asyncio.Lock]()
+
+    async def state_at(self, head: State, seq: int) -> State:
+        """As `History.state_at`."""
+        if seq == head.seq:
+            return head
+        if seq > head.seq or head.erased:
+            return await self._history.state_at(head.agent, seq)
+        kept = seq - seq % _PAGE
+        state = await self._history.state_at(head.agent, kept) if kept else State("")
+        async for event in self.events(head, kept + 1, seq):
+            state = fold(state if event.agent == state.agent else State(event.agent, event.seq - 1), event)
+        return state
 
     async def events(self, head: State, first: int, last: int) -> AsyncIterator[Event]:
         """`head` is the agent's latest state."""
@@ -48,6 +64,10 @@ class Pages:
                 self._drop(key)
 
     async def _page(self, head: State, start: int) -> list[Event]:
+        async with self._loading.setdefault((head.agent, start), asyncio.Lock()):
+            return await self._load(head, start)
+
+    async def _load(self, head: State, start: int) -> list[Event]:
         key, last = (head.agent, start), min(start + _PAGE - 1, head.seq)
         events, size, _ = (not head.erased and self._kept.get(key)) or _Page([], 0, 0)
         if start + len(events) <= last:

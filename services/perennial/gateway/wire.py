@@ -57,6 +57,7 @@ class Message(Given):
     mode: Mode = "steer"
     source: str | None = None
     reply_to: str | None = None
+    sent_at: AwareDatetime | None = None
     deliver_at: AwareDatetime | None = None
     data: Any = None
     attachments: list[File] = Field([], max_length=20)

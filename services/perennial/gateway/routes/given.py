@@ -52,7 +52,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 async def moment_of(caller: Caller, parts: Services, agent: str, at: int | None) -> Moment:
     head = await caller.head(agent, at)
-    state = head if at in (None, head.seq) else await caller.history.state_at(agent, at or 0)
+    state = await parts.pages.state_at(head, at or head.seq)
     return Moment(caller.history, parts.pages, head, state)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 from uuid import uuid4
@@ -16,7 +17,6 @@ from perennial.gateway.channel import Channel
 from perennial.gateway.responses import while_wanted
 from perennial.gateway.routes.given import AgentId, Parts, Sender, Viewer
 from perennial.log.inbox import check_message
-from perennial.tasks import now_ms
 
 router = APIRouter(prefix="/agents/{agent}")
 
@@ -65,7 +65,8 @@ def checked(message: wire.Message, default_id: str | None = None) -> InboxMessag
     """By the inbox's own rules, so that what is acknowledged does not become a dead letter for its form."""
     fields = dict(message) | {
         "id": message.id or default_id or uuid4().hex,
+        "sent_at": (message.sent_at or datetime.now(UTC)).isoformat(),
         "deliver_at": message.deliver_at and message.deliver_at.isoformat(),
         "attachments": [dict(each) for each in message.attachments],
     }
-    return check_message(fields, from_json=True).model_copy(update={"sent_at": now_ms()})
+    return check_message(fields, from_json=True)
