@@ -80,6 +80,7 @@ class Biography:
             if result := await self._perform(body):
                 self._record(*result)
         await self._writer.catch_up(_IN_FLIGHT)
+        await asyncio.sleep(0)  # For the projector.
 
     async def _perform(self, body: object) -> Result | None:
         work = Work(self.state, self._deployed, self._transcript, self._store)

@@ -22,7 +22,7 @@ from uuid import uuid4
 import hiredis
 import orjson
 from redis import RedisError
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
 from redis.exceptions import NoScriptError
 
 from perennial.core.errors import PerennialError, Unavailable
@@ -34,6 +34,7 @@ from perennial.history.states import seal_states
 from perennial.log.cursor import Cursor
 from perennial.sealing import Keyring
 from perennial.settings import Settings
+from perennial.tasks import in_thread
 
 _SCRIPT = files(__package__).joinpath("projection.lua").read_bytes()
 _SCRIPT_SHA = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
@@ -168,8 +169,10 @@ class Projection:
 
     async def milestone(self, agent: str, seq: int) -> bytes | None:
         """The latest state that is kept at or before `seq`, unless that is in a pack."""
+        name = milestone_of(agent, seq - seq % MILESTONE_EVERY)
         with redis_errors():
-            return await self._redis.hget(self._loose, milestone_of(agent, seq - seq % MILESTONE_EVERY))
+            stored: bytes | None = await self._send("HGET", self._loose, name)
+        return stored
 
     async def first_loose(self, agent: str) -> int:
         """Slow, and needed only for an agent whose state we cannot read. No agent ID holds a glob character."""
@@ -207,8 +210,19 @@ class Projection:
         return states, entries
 
     async def loose(self) -> tuple[Meta, dict[bytes, bytes], dict[bytes, bytes]]:
-        """Every loose event and every state, as of one offset."""
-        meta, (events, states) = await self._read(0, ("HGETALL", self._loose), ("HGETALL", self._states))
+        """Every loose event and every state, as of one offset.
+
+        On a thread: a busy event loop takes in one buffer a round, so megabytes would time out, and never be packed.
+        """
+
+        async def read() -> tuple[Meta, list[Any]]:
+            pool = self._redis.connection_pool
+            async with Redis.from_pool(
+                ConnectionPool(pool.connection_class, **pool.connection_kwargs)
+            ) as own:
+                return await self._read(0, ("HGETALL", self._loose), ("HGETALL", self._states), redis=own)
+
+        meta, (events, states) = await in_thread(lambda: asyncio.run(read()))
         return meta, events, states
 
     async def packed(self, was: Meta, snapshot: str, events: list[bytes], entries: Directory) -> int:
@@ -246,10 +260,12 @@ class Projection:
         with redis_errors():
             await self._redis.unlink(self._meta)
 
-    async def _read(self, at_least: int, *commands: tuple[str, ...]) -> tuple[Meta, list[Any]]:
+    async def _read(
+        self, at_least: int, *commands: tuple[str, ...], redis: Redis | None = None
+    ) -> tuple[Meta, list[Any]]:
         """For replies too big to pass through Lua."""
         with redis_errors():
-            transaction = self._redis.pipeline()
+            transaction = (redis or self._redis).pipeline()
             for command in ("HGETALL", self._meta), *commands:
                 transaction.execute_command(*command)
             fields, *replies = await transaction.execute()
