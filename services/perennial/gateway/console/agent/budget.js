@@ -23,11 +23,15 @@ export function Budget({ state: { agent, spent } }) {
 
   function draw(limits) {
     if (!limits.length)
-      return html`<${Empty} icon="wallet" title="No limits" action=${set}>An agent pauses before it would pass one.<//>`;
+      return html`<${Empty} icon="wallet" title="No limits" action=${set}>
+        An agent pauses before it would pass one.
+      <//>`;
     const clearable = may("operator") && limits.some((each) => each.scope === scope && !each.definition);
     return html`${limits.map((limit) => html`<${Limit} ...${limit} />`)}
       <div class="row">
-        ${set}${clearable && html`<${Button} kind="quiet" onClick=${() => askToClear(scope, budgets.reload)}>Clear its own limits<//>`}
+        ${set}${clearable && html`<${Button} kind="quiet" onClick=${() => askToClear(scope, budgets.reload)}>
+          Clear its own limits
+        <//>`}
       </div>`;
   }
 
@@ -47,11 +51,17 @@ function Limit({ scope, meter, per, amount: most, warn_at: warnAt, spent, held, 
   return html`<article class="entry" data-tone=${share >= 1 ? "bad" : share >= warnAt ? "warn" : "good"}>
     <header>
       <h3 class="grow">${title}</h3>
-      <span>${spent === null ? "No figure" : `${amount(meter, spent)} spent`}${held > 0 && `, ${amount(meter, held)} held`}</span>
+      <span>
+        ${spent === null ? "No figure" : `${amount(meter, spent)} spent`}${held > 0 && `, ${amount(meter, held)} held`}
+      </span>
     </header>
     <div class="body">
-      <div class="meter" role="meter" aria-label=${title} aria-valuenow=${Math.round(share * 100)}><i style=${{ width: `${share * 100}%` }} /></div>
-      <small>For ${nameOf(scope) || "each agent"} · set by ${definition ? `the definition ${definition}` : "an operator"}</small>
+      <div class="meter" role="meter" aria-label=${title} aria-valuenow=${Math.round(share * 100)}>
+        <i style=${{ width: `${share * 100}%` }} />
+      </div>
+      <small>
+        For ${nameOf(scope) || "each agent"} · set by ${definition ? `the definition ${definition}` : "an operator"}
+      </small>
     </div>
   </article>`;
 }

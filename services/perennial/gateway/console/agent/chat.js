@@ -15,13 +15,14 @@ const LAST_WAITING = 3;
 export function Chat({ agent, trajectory: { events, draft, loadEarlier } }) {
   const { items, waiting, calling } = useMemo(() => conversationOf(events), [events]);
   const unrecorded = useUnrecorded(agent.id);
-  const { scroller, pinned, pin, onScroll, keepingPlace } = usePinning();
+  const { scroller, pinned, pin, handlers, keepingPlace } = usePinning();
   const words = calling && draft?.step === calling.body.step && draft.attempt === calling.body.attempt && draft.text;
 
   return html`<section class="card pane" aria-label="Chat">
-    <div class="scroll" ref=${scroller} onScroll=${onScroll} tabindex="0" role="log" aria-label="Conversation">
+    <div class="scroll" ref=${scroller} tabindex="0" role="log" aria-label="Conversation" ...${handlers}>
       <div class="transcript">
-        ${events[0].seq > 1 && html`<${Button} kind="quiet small" icon="arrow-up" onClick=${() => keepingPlace(loadEarlier)}>Show earlier<//>`}
+        ${events[0].seq > 1 &&
+        html`<${Button} kind="quiet small" icon="arrow-up" onClick=${() => keepingPlace(loadEarlier)}>Show earlier<//>`}
         <${Items} items=${items} agent=${agent.id} />
         ${
           words
@@ -42,7 +43,8 @@ export function Chat({ agent, trajectory: { events, draft, loadEarlier } }) {
             <footer class="byline">On its way</footer>
           </div>`,
         )}
-        ${agent.status === "waiting" && !agent.approvals && html`<div class="aside" data-tone="info">${agent.reason}</div>`}
+        ${agent.status === "waiting" && !agent.approvals &&
+        html`<div class="aside" data-tone="info">${agent.reason}</div>`}
       </div>
       ${!pinned && html`<div class="latest"><${Button} kind="small" icon="arrow-down" onClick=${pin}>Latest<//></div>`}
     </div>
@@ -50,7 +52,7 @@ export function Chat({ agent, trajectory: { events, draft, loadEarlier } }) {
   </section>`;
 }
 
-/** Keeps the end in view, unless the reader has scrolled up. */
+/** Keeps the end in view, unless the reader has scrolled up or unfolded something. */
 function usePinning() {
   const scroller = useRef();
   const own = useRef({ top: 0 }).current;
@@ -71,6 +73,11 @@ function usePinning() {
     own.top = scrollTop;
   }
 
+  function onClick({ target }) {
+    const { scrollHeight, clientHeight } = scroller.current;
+    if (scrollHeight > clientHeight && target.closest("details:not([open]) > summary, .more")) setPinned(false);
+  }
+
   async function keepingPlace(addAbove) {
     const element = scroller.current;
     const fromEnd = element.scrollHeight - element.scrollTop;
@@ -78,5 +85,5 @@ function usePinning() {
     requestAnimationFrame(() => (element.scrollTop = element.scrollHeight - fromEnd));
   }
 
-  return { scroller, pinned, pin: () => setPinned(true), onScroll, keepingPlace };
+  return { scroller, pinned, pin: () => setPinned(true), handlers: { onScroll, onClick }, keepingPlace };
 }

@@ -1,4 +1,4 @@
-import { may } from "../api/session.js";
+import { may, session } from "../api/session.js";
 import { throwSwitch } from "../fleet/switches.js";
 import { Button } from "../ui/button.js";
 import { useForm } from "../ui/dialog.js";
@@ -23,8 +23,9 @@ export function Composer({ agent: { id, status }, onSend }) {
   useLayoutEffect(() => {
     const element = box.current;
     if (!element) return;
-    element.value = unsent.get(id) ?? "";
-    return () => unsent.set(id, element.value);
+    const key = `${session.get().token} ${id}`;
+    element.value = unsent.get(key) ?? "";
+    return () => unsent.set(key, element.value);
   }, []);
 
   const { submit, error } = useForm(async ({ text }) => {
@@ -47,7 +48,9 @@ export function Composer({ agent: { id, status }, onSend }) {
 
   if (status === "erased") return null;
   if (!may("sender")) {
-    return html`<div class="read-only"><${Notice} tone="plain" icon="eye">A viewer's token can read, but not send.<//></div>`;
+    return html`<div class="read-only">
+      <${Notice} tone="plain" icon="eye">A viewer's token can read, but not send.<//>
+    </div>`;
   }
   return html`<form class="composer" onSubmit=${submit}>
     ${error && html`<${Notice} tone="bad" icon="circle-exclamation-point">Not sent. ${error.message}<//>`}
@@ -57,8 +60,11 @@ export function Composer({ agent: { id, status }, onSend }) {
       <select name="mode" aria-label="When it is read" value=${mode} onChange=${(event) => setMode(event.target.value)}>
         ${Object.entries(MODES).map(([value, [title]]) => html`<option value=${value}>${title}</option>`)}
       </select>
-      <small class="clip grow">${working || mode === "note" ? MODES[mode][1] : "Enter sends, Shift Enter adds a line"}</small>
-      ${working && may("operator") && html`<${Button} kind="small" icon="square" onClick=${() => throwSwitch("cancel", `agent:${id}`)}>Stop<//>`}
+      <small class="clip grow">
+        ${working || mode === "note" ? MODES[mode][1] : "Enter sends, Shift Enter adds a line"}
+      </small>
+      ${working && may("operator") &&
+      html`<${Button} kind="small" icon="square" onClick=${() => throwSwitch("cancel", `agent:${id}`)}>Stop<//>`}
       <${Button} type="submit" kind="primary small" icon="arrow-up" label="Send" />
     </div>
   </form>`;

@@ -6,9 +6,12 @@ import { html } from "../ui/view.js";
 
 export function Inbox({ state: { inbox, agent } }) {
   if (!agent.waiting) {
-    return html`<${Empty} icon="inbox" title="Nothing is waiting">Messages stay here while the agent is busy or stopped.<//>`;
+    return html`<${Empty} icon="inbox" title="Nothing is waiting">
+      Messages stay here while the agent is busy or stopped.
+    <//>`;
   }
-  return html`${agent.waiting > inbox.length && html`<small>The latest ${inbox.length} of ${number(agent.waiting)}</small>`}
+  const isCut = agent.waiting > inbox.length;
+  return html`${isCut && html`<small>The latest ${inbox.length} of ${number(agent.waiting)}</small>`}
   ${inbox.map(
     ({ seq, message }) => html`<article key=${seq} class="entry">
       <header>

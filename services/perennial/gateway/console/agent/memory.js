@@ -13,7 +13,10 @@ export function Memory({ state: { memory } }) {
   }
   return memory.map(
     ({ name, text }) => html`<article key=${name} class="entry">
-      <header><${Icon} name="file-text" /><h3 class="clip grow">${name}</h3><${CopyButton} text=${text} label="Copy ${name}" /></header>
+      <header>
+        <${Icon} name="file-text" /><h3 class="clip grow">${name}</h3>
+        <${CopyButton} text=${text} label="Copy ${name}" />
+      </header>
       <div class="body"><${Verbatim} text=${text} /></div>
     </article>`,
   );

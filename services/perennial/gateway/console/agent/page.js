@@ -41,7 +41,9 @@ export function AgentPage({ id, view, query }) {
   const trouble = trajectory.trouble ?? state.error;
   return html`<div class="agent">
     <${Header} agent=${agent} view=${view} />
-    ${trouble && html`<${Notice} icon="unplug">${trouble.status ? trouble.message : "The connection is lost."} Trying again; no event will be missed.<//>`}
+    ${trouble && html`<${Notice} icon="unplug">
+      ${trouble.status ? trouble.message : "The connection is lost."} Trying again; no event will be missed.
+    <//>`}
     ${agent.reason && agent.status !== "waiting" && html`<${Notice} tone=${toneOf(agent.status)}>${agent.reason}<//>`}
     ${
       view === "time"
@@ -58,12 +60,15 @@ export function AgentPage({ id, view, query }) {
 
 function Header({ agent, view }) {
   const { id, forked_from: origin } = agent;
+  const about = [agent.definition, counted(agent.seq, "event"), `${compact(agent.tokens)} tokens`, dollars(agent.usd)];
   const parent = agent.guardians.at(-1)?.[0];
   return html`<header>
     <div class="about">
-      <div class="row"><h1 class="clip" title=${id}>${id}</h1><${Status} status=${agent.status} reason=${agent.reason} /></div>
+      <div class="row">
+        <h1 class="clip" title=${id}>${id}</h1><${Status} status=${agent.status} reason=${agent.reason} />
+      </div>
       <small class="clip">
-        ${[agent.definition, counted(agent.seq, "event"), `${compact(agent.tokens)} tokens`, dollars(agent.usd)].filter(Boolean).join(" · ")}
+        ${about.filter(Boolean).join(" · ")}
         ${
           origin
             ? html` · forked from <a href=${eventLink(origin)}>${origin}</a>`
@@ -93,7 +98,10 @@ function Absent({ id }) {
     showDialog(html`<${NewAgent} id=${id} definitions=${definitions} />`);
   }
   const action = html`<div class="row">
-    <${Button} href="#/">Go to the fleet<//>${may("sender") && html`<${Button} kind="primary" onClick=${create}>Start it<//>`}
+    <${Button} href="#/">Go to the fleet<//>
+    ${may("sender") && html`<${Button} kind="primary" onClick=${create}>Start it<//>`}
   </div>`;
-  return html`<${Empty} icon="bot" title="There is no agent ${id}" action=${action}>It will appear here with its first message.<//>`;
+  return html`<${Empty} icon="bot" title="There is no agent ${id}" action=${action}>
+    It will appear here with its first message.
+  <//>`;
 }

@@ -12,13 +12,16 @@ export function LivePreview({ state: { agent, computer }, shown }) {
   const seen = useRef(false);
   seen.current ||= shown;
   if (!computer?.id) {
-    return html`<${Empty} icon="app-window" title="No computer yet">
-      ${computer?.error || (computer?.checkpoint ? "This fork gets its own at its first turn." : "Once the agent uses a computer, the app on it runs here, and reloads as it is edited.")}
-    <//>`;
+    const why = computer?.checkpoint
+      ? "This fork gets its own at its first turn."
+      : "Once the agent uses a computer, the app on it runs here, and reloads as it is edited.";
+    return html`<${Empty} icon="app-window" title="No computer yet">${computer?.error || why}<//>`;
   }
   if (!may("operator")) return html`<${NotAllowed} />`;
   if (agent.status === "killed") {
-    return html`<${Empty} icon="power" title="The agent is killed">A preview would wake its computer. Resume it first.<//>`;
+    return html`<${Empty} icon="power" title="The agent is killed">
+      A preview would wake its computer. Resume it first.
+    <//>`;
   }
   return seen.current && html`<${Browser} key=${computer.id} agent=${agent.id} />`;
 }
@@ -36,13 +39,16 @@ export function PastPreview({ agent, state: { event, computer } }) {
     <//>`;
   }
   return html`<${Notice} tone="info" icon="rotate-ccw-clock">
-      A throwaway fork, with no network.${computer.behind && " It is of the last checkpoint, so it lacks this turn's changes."}
+      A throwaway fork, with no network.
+      ${computer.behind && " It is of the last checkpoint, so it lacks this turn's changes."}
     <//>
     <${Browser} key=${running.checkpoint} agent=${agent} at=${running.at} />`;
 }
 
 function NotAllowed() {
-  return html`<${Empty} icon="lock" title="Previews need an operator's token">An app on a computer can be used, not only seen.<//>`;
+  return html`<${Empty} icon="lock" title="Previews need an operator's token">
+    An app on a computer can be used, not only seen.
+  <//>`;
 }
 
 function Browser({ agent, at }) {
@@ -61,18 +67,24 @@ function Browser({ agent, at }) {
       <${Button} type="submit" kind="quiet small" icon="rotate-cw" label="Reload the app" />
       <div class="address row">
         <${Icon} name="lock" /><span class="clip grow">${agent}${at && `@${at}`}</span>
-        <label>Port <input key=${data?.port} name="port" inputmode="numeric" pattern="[0-9]{1,5}" defaultValue=${port ?? data?.port} /></label>
+        <label>
+          Port <input key=${data?.port} name="port" inputmode="numeric" pattern="[0-9]{1,5}"
+            defaultValue=${port ?? data?.port} />
+        </label>
       </div>
-      ${data && html`<${Button} kind="quiet small" icon="external-link" label="Open in a new tab" href=${data.url} target="_blank" rel="noopener noreferrer" />`}
+      ${data && html`<${Button} kind="quiet small" icon="external-link" label="Open in a new tab"
+        href=${data.url} target="_blank" rel="noopener noreferrer" />`}
     </form>
     ${trouble && html`<${Notice}>${trouble}<//>`}
     ${
       error
         ? html`<${Failure} error=${error} retry=${() => setLoads(loads + 1)} />`
         : stale
-          ? html`<div class="empty" role="status"><span class="spinner" /><p>${at ? "Forking" : "Waking"} the computer</p></div>`
-          : html`<iframe title=${at ? "The app as it ran then" : "Live preview"} src=${data.url} referrerpolicy="no-referrer"
-            sandbox="allow-scripts allow-same-origin allow-forms allow-modals" />`
+          ? html`<div class="empty" role="status">
+            <span class="spinner" /><p>${at ? "Forking" : "Waking"} the computer</p>
+          </div>`
+          : html`<iframe title=${at ? "The app as it ran then" : "Live preview"} src=${data.url}
+            referrerpolicy="no-referrer" sandbox="allow-scripts allow-same-origin allow-forms allow-modals" />`
     }`;
 }
 

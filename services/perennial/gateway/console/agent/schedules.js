@@ -22,7 +22,8 @@ export function Schedules({ state: { timers, agent } }) {
       <header>
         <${Icon} name=${recurs ? "repeat" : "clock"} /><h3 class="clip grow">${name}</h3>
         <span class="pill" data-tone="info"><${When} time=${at} /></span>
-        ${may("operator") && owner !== "definition" && html`<${Button} kind="quiet small" icon="trash" label="Remove ${name}" onClick=${() => askToRemove(agent.id, name)} />`}
+        ${may("operator") && owner !== "definition" && html`<${Button} kind="quiet small" icon="trash"
+          label="Remove ${name}" onClick=${() => askToRemove(agent.id, name)} />`}
       </header>
       <div class="body">
         <${Verbatim} kind="prose" text=${text} />
@@ -38,11 +39,13 @@ function askForSchedule(agent) {
     const isCron = given.startsWith("@") || given.split(/\s+/).length > 4;
     return gateway.schedule(agent, { name, text, ...(isCron ? { cron: given, zone } : { every: given }) });
   }
-  showDialog(html`<${FormDialog} title="Add a schedule" verb="Add" about="It replaces one of the same name." onSubmit=${add}>
+  showDialog(html`<${FormDialog} title="Add a schedule" verb="Add" about="It replaces one of the same name."
+    onSubmit=${add}>
     <${Field} label="Name" name="name" required placeholder="digest" />
     <div class="fields">
       <${Field} label="When" name="when" required placeholder="0 9 * * MON" hint="Cron, or an interval such as 15m" />
-      <${Field} label="Time zone" name="zone" required defaultValue=${Intl.DateTimeFormat().resolvedOptions().timeZone} hint="For cron" />
+      <${Field} label="Time zone" name="zone" required
+        defaultValue=${Intl.DateTimeFormat().resolvedOptions().timeZone} hint="For cron" />
     </div>
     <${Field} label="Message" name="text" rows="3" required />
   <//>`);

@@ -22,17 +22,20 @@ export function Items({ items, agent }) {
 }
 
 function Moment({ agent, event, children }) {
-  return html`<a href=${agentLink(agent, "time", { at: event.seq })} title="Travel to event ${event.seq}">${children}</a>`;
+  return html`<a href=${agentLink(agent, "time", { at: event.seq })} title="Travel to event ${event.seq}">
+    ${children}
+  </a>`;
 }
 
 function Message({ agent, event, waiting, discarded }) {
   const { text, source, sender, mode, firing, untrusted } = event.body;
+  const from = sender ? html`<a href=${agentLink(sender)}>${sender}</a>` : source;
   const kind = discarded ? "discarded" : waiting ? "waiting" : (sender || firing || untrusted) && "outside";
   return html`<div class="said ${kind || ""}">
     <div class="bubble"><${Verbatim} kind="prose" text=${text} /><${Files} event=${event} /></div>
     <footer class="byline">
       ${untrusted && html`<span class="pill" data-tone="warn">Untrusted</span>`}
-      <span class="clip">${discarded ? "Discarded" : waiting ? WAITS[mode] : sender ? html`<a href=${agentLink(sender)}>${sender}</a>` : source}</span>
+      <span class="clip">${discarded ? "Discarded" : waiting ? WAITS[mode] : from}</span>
       <${Moment} agent=${agent} event=${event}>${clock(event.time)}<//>
     </footer>
   </div>`;
@@ -72,11 +75,12 @@ function Call({ agent, event, name, given, inner, request, decision, started, fi
   }
   const status = finished?.body.status ?? (closed ? "stopped" : "running");
   const outcome = status === "ok" ? started && duration(finished.time - started.time) : words(status);
+  const mark = status === "ok" ? "check" : "x";
   const verdict = decision && `${words(decision.verdict)}${decision.by && ` by ${decision.by}`}`;
   return html`<details class="call ${inner ? "inner" : ""}" onToggle=${({ target }) => setOpen(target.open)}
     data-tone=${{ ok: "good", running: "info", stopped: "plain" }[status] ?? "bad"}>
     <summary>
-      ${status === "running" ? html`<span class="spinner" />` : html`<${Icon} name=${status === "ok" ? "check" : "x"} />`}
+      ${status === "running" ? html`<span class="spinner" />` : html`<${Icon} name=${mark} />`}
       <span class="mono clip">${name}</span><span class="clip grow faint">${line}</span>
       <small>${outcome}</small><${Icon} name="chevron-right" />
     </summary>
@@ -85,7 +89,9 @@ function Call({ agent, event, name, given, inner, request, decision, started, fi
       html`<div class="stack">
       <${Arguments} given=${given} />
       ${finished && html`<${Verbatim} text=${finished.body.text || "(no output)"} /><${Files} event=${finished} />`}
-      <div class="byline"><${Moment} agent=${agent} event=${finished ?? event}>Travel here<//><span class="clip">${verdict}</span></div>
+      <div class="byline">
+        <${Moment} agent=${agent} event=${finished ?? event}>Travel here<//><span class="clip">${verdict}</span>
+      </div>
     </div>`
     }
   </details>`;

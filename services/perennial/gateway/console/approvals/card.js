@@ -20,7 +20,8 @@ export function ApprovalCard({ pending, named }) {
     <header class="row">
       <${Icon} name="shield-check" />
       <h3 class="grow">
-        ${named ? html`<a href=${agentLink(agent)}>${agent}</a> asks to call ` : "Approve the call to "}<code>${tool}</code>
+        ${named ? html`<a href=${agentLink(agent)}>${agent}</a> asks to call ` : "Approve the call to "}
+        <code>${tool}</code>
       </h3>
       <small><${When} time=${time} /></small>
     </header>

@@ -17,6 +17,11 @@ import { STATUSES, STUCK, Totals } from "./totals.js";
 
 const PAGE = 50;
 const SHOWN_SWITCHES = 5;
+const STATUS_CHOICES = [
+  ["", "Any status"],
+  [STUCK.join(), "Stopped or stuck"],
+  ...STATUSES.map((each) => [each, sentence(each)]),
+];
 
 export function FleetPage({ query: { q = "", status = "", definition = "", sort = "", cursor = "" } }) {
   const filters = { q: q.trim(), status, definition, sort };
@@ -45,7 +50,7 @@ export function FleetPage({ query: { q = "", status = "", definition = "", sort 
   function draw({ agents, next, total }) {
     if (!agents.length)
       return q || status || definition || cursor ? html`<${NoMatch} />` : html`<${NoAgents} action=${newAgent} />`;
-    return html`<${AgentTable} agents=${agents} stale=${fleet.stale} onChange=${reload} />
+    return html`<${AgentTable} agents=${agents} onChange=${reload} />
       ${
         (cursor || next) &&
         html`<div class="row paging">
@@ -76,7 +81,7 @@ export function FleetPage({ query: { q = "", status = "", definition = "", sort 
           <input ref=${search} type="search" aria-label="Search agents" placeholder="Search agents" value=${q}
             onInput=${filter("q")} onKeyDown=${(event) => event.key === "Enter" && rows.j()} />
         </label>
-        ${choice("status", "Status", [["", "Any status"], [STUCK.join(), "Stopped or stuck"], ...STATUSES.map((each) => [each, sentence(each)])])}
+        ${choice("status", "Status", STATUS_CHOICES)}
         ${choice("definition", "Definition", [["", "Any definition"], ...definitions.map((each) => [each, each])])}
         ${choice("sort", "Order", [
           ["", "Latest first"],
@@ -101,7 +106,9 @@ function Switches({ all, onDone }) {
 }
 
 function NoMatch() {
-  return html`<${Empty} icon="search" title="No agent matches" action=${html`<${Button} onClick=${() => amend({ q: "", status: "", definition: "", cursor: "" })}>Clear the filters<//>`} />`;
+  const clear = () => amend({ q: "", status: "", definition: "", cursor: "" });
+  const action = html`<${Button} onClick=${clear}>Clear the filters<//>`;
+  return html`<${Empty} icon="search" title="No agent matches" action=${action} />`;
 }
 
 function NoAgents({ action }) {

@@ -32,8 +32,10 @@ export function askToStop(action, scopes, onDone) {
   }
   showDialog(html`<${FormDialog} title="${verb} ${nameOf(scopes[0])}?" about=${ABOUT[action]} verb=${verb}
     danger=${action === "kill"} onSubmit=${stop}>
-    ${scopes.length > 1 && html`<${Field} label="Applies to" name="scope" options=${scopes.map((each) => [each, nameOf(each)])} />`}
-    <${Field} label="Reason" name="why" maxlength="2000" placeholder="Optional. It is recorded with your name." autofocus />
+    ${scopes.length > 1 &&
+    html`<${Field} label="Applies to" name="scope" options=${scopes.map((each) => [each, nameOf(each)])} />`}
+    <${Field} label="Reason" name="why" maxlength="2000" placeholder="Optional. It is recorded with your name."
+      autofocus />
   <//>`);
 }
 
@@ -67,7 +69,8 @@ export function AgentSwitches({ agent: { id, status }, terse, onDone }) {
 export function SwitchInForce({ action, scope, by, why, onDone }) {
   const resume =
     may("operator") && html`<${Button} kind="small" icon="play" onClick=${() => askToResume(scope, onDone)}>Resume<//>`;
-  return html`<${Notice} tone=${action === "kill" ? "bad" : "warn"} icon=${action === "kill" ? "power" : "pause"} action=${resume}>
+  return html`<${Notice} tone=${action === "kill" ? "bad" : "warn"}
+    icon=${action === "kill" ? "power" : "pause"} action=${resume}>
     <b>${DONE[action]} ${nameOf(scope)}</b>${by && ` · by ${by}`}${why && ` · ${why}`}
   <//>`;
 }

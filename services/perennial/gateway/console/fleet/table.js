@@ -6,8 +6,8 @@ import { Icon } from "../ui/icon.js";
 import { html } from "../ui/view.js";
 import { AgentSwitches } from "./switches.js";
 
-export function AgentTable({ agents, stale, onChange }) {
-  return html`<table class="agents" aria-label="Agents" aria-busy=${stale}>
+export function AgentTable({ agents, onChange }) {
+  return html`<table class="agents" aria-label="Agents">
     <thead>
       <tr>
         <th class="name">Agent</th><th>Status</th><th class="definition wide-only">Definition</th>
@@ -28,13 +28,16 @@ function Row({ agent, onChange }) {
       <div class="row">
         <a class="clip" href=${agentLink(id)} title=${id}>${id}</a>
         ${agent.computer && html`<${Icon} name="monitor" />`}
-        ${agent.forked_from && html`<${Icon} name="git-branch" /><small class="clip wide-only">${agent.forked_from}</small>`}
+        ${agent.forked_from &&
+        html`<${Icon} name="git-branch" /><small class="clip wide-only">${agent.forked_from}</small>`}
       </div>
     </td>
     <td>
       <div class="row">
         <${Status} status=${agent.status} reason=${reason} />
-        <small class="clip wide-only" title=${reason}>${waiting > 0 && `${number(waiting)} in its inbox. `}${reason}</small>
+        <small class="clip wide-only" title=${reason}>
+          ${waiting > 0 && `${number(waiting)} in its inbox. `}${reason}
+        </small>
       </div>
     </td>
     <td class="clip wide-only">${agent.definition}</td>
@@ -42,6 +45,8 @@ function Row({ agent, onChange }) {
     <td class="amount wide-only">${compact(agent.tokens)}</td>
     <td class="amount">${dollars(agent.usd)}</td>
     <td class="amount wide-only faint"><${When} time=${agent.time} /></td>
-    ${may("operator") && html`<td class="wide-only controls"><div class="row"><${AgentSwitches} agent=${agent} terse onDone=${onChange} /></div></td>`}
+    ${may("operator") && html`<td class="wide-only controls">
+      <div class="row"><${AgentSwitches} agent=${agent} terse onDone=${onChange} /></div>
+    </td>`}
   </tr>`;
 }

@@ -49,5 +49,6 @@ function Page({ path: [section, id, view], query, queue }) {
   if (!section) return html`<${FleetPage} query=${query} />`;
   if (section === "approvals") return html`<${ApprovalsPage} queue=${queue} />`;
   if (section === "agents" && id) return html`<${AgentPage} id=${id} view=${view} query=${query} />`;
-  return html`<${Empty} icon="compass" title="There is no such page" action=${html`<${Button} href="#/">Go to the fleet<//>`} />`;
+  const action = html`<${Button} href="#/">Go to the fleet<//>`;
+  return html`<${Empty} icon="compass" title="There is no such page" action=${action} />`;
 }

@@ -29,6 +29,8 @@ export function ForkDialog({ agent, at }) {
       <${Field} label="New ID" name="id" required defaultValue=${suggested} />
       <${Field} label="Model" name="model" placeholder="The same" />
     </div>
-    <label class="row"><input type="checkbox" name="continues" defaultChecked />With no message, call the model at once</label>
+    <label class="row">
+      <input type="checkbox" name="continues" defaultChecked />With no message, call the model at once
+    </label>
   <//>`;
 }

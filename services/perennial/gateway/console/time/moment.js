@@ -38,7 +38,8 @@ export function Moment({ state }) {
         <h3 class="eyebrow">State after this event</h3>
         <${Facts} of=${facts} />
         ${agent.waiting > 0 && html`<${Fold} title="Waiting messages">${() => html`<${Inbox} state=${state} />`}<//>`}
-        ${memory.length > 0 && html`<${Fold} title=${counted(memory.length, "memory file")}>${() => html`<${Memory} state=${state} />`}<//>`}
+        ${memory.length > 0 &&
+        html`<${Fold} title=${counted(memory.length, "memory file")}>${() => html`<${Memory} state=${state} />`}<//>`}
       </section>
     </div>`;
 }

@@ -29,7 +29,10 @@ export function TimeTravel({ id, head, query }) {
   const panel = query.panel === "app" ? "app" : "prompt";
   const travel = (seq) => amend({ at: seq === Infinity ? "" : String(within(seq)) });
   const state = useResource(() => gateway.state(id, at), [at], REST);
-  const prompt = useResource(panel === "prompt" && (() => gateway.prompt(id, at)), [at], REST);
+  // The prompt and the list follow the state, so that they never delay it.
+  const shown = state.error ? at : (state.data?.event.seq ?? at);
+  const prompt = useResource(panel === "prompt" && (() => gateway.prompt(id, shown)), [shown], REST);
+  const promptIsLate = panel === "prompt" && prompt.stale && !prompt.error;
 
   const fork = () => may("operator") && showDialog(html`<${ForkDialog} agent=${id} at=${at} />`);
   useKeys({ f: fork });
@@ -38,15 +41,17 @@ export function TimeTravel({ id, head, query }) {
       ${may("operator") && html`<${Button} kind="primary" icon="git-branch" onClick=${fork}>Fork from here<//>`}
     <//>
     <div class="panes time-panes">
-      <${EventList} agent=${id} at=${at} head=${head} travel=${travel} />
+      <${EventList} agent=${id} at=${shown} head=${head} travel=${travel} />
       <section class="card pane" aria-label="Event and state" aria-busy=${state.stale && !state.error}>
         <${Loaded} from=${state}>${(data) => html`<${Moment} state=${data} />`}<//>
       </section>
-      <section class="card pane" aria-label="Prompt and app">
-        <header><${Tabs} label="At this event" tabs=${PANELS} chosen=${panel} onChoose=${(panel) => amend({ panel })} /></header>
+      <section class="card pane" aria-label="Prompt and app" aria-busy=${promptIsLate}>
+        <header>
+          <${Tabs} label="At this event" tabs=${PANELS} chosen=${panel} onChoose=${(panel) => amend({ panel })} />
+        </header>
         ${
           panel === "prompt"
-            ? html`<div class="browser" role="tabpanel" aria-label="Prompt" aria-busy=${prompt.stale && !prompt.error}>
+            ? html`<div class="browser" role="tabpanel" aria-label="Prompt">
               <${Loaded} from=${prompt}>${(data) => html`<${Prompt} prompt=${data} travel=${travel} />`}<//>
             </div>`
             : html`<div class="browser" role="tabpanel" aria-label="App">

@@ -8,7 +8,7 @@ import { html, useLayoutEffect, useMemo, useRef, useState } from "../ui/view.js"
 import { readRequest } from "./request.js";
 
 // Only the end of a long prompt is drawn at first, which is what keeps the slider quick.
-const LATEST = 12;
+const LATEST = 8;
 const MORE = 200;
 
 export function Prompt({ prompt, travel }) {
@@ -26,10 +26,15 @@ export function Prompt({ prompt, travel }) {
   };
   return html`<div class="prompt-head stack">
       <div class="row">
-        <span class="pill" data-tone=${sent ? "good" : "plain"}>${sent ? "Exactly as it was sent" : "As it would be sent"}</span>
-        ${!sent && call && html`<${Button} kind="quiet small" onClick=${() => travel(Number(call.split("@")[1]))}>Go to the last call<//>`}
+        <span class="pill" data-tone=${sent ? "good" : "plain"}>
+          ${sent ? "Exactly as it was sent" : "As it would be sent"}
+        </span>
+        ${!sent && call &&
+        html`<${Button} kind="quiet small" onClick=${() => travel(Number(call.split("@")[1]))}>Go to the last call<//>`}
         <span class="grow" />
-        <${Button} kind="quiet small" icon=${raw ? "rows-3" : "braces"} onClick=${() => setRaw(!raw)}>${raw ? "Messages" : "JSON"}<//>
+        <${Button} kind="quiet small" icon=${raw ? "rows-3" : "braces"} onClick=${() => setRaw(!raw)}>
+          ${raw ? "Messages" : "JSON"}
+        <//>
         <${CopyButton} text=${() => JSON.stringify(request, null, 2)} label="Copy the request" />
       </div>
       <${Facts} kind="figures" of=${figures} />
@@ -50,9 +55,13 @@ function Messages({ event, messages, tools }) {
     .map((message, at) => (at === 0 || at > skipped) && html`<${Message} key=${at} ...${message} />`)
     .filter(Boolean);
   return html`<div class="scroll" ref=${scroller} tabindex="0" data-prompt=${event}>
-    ${tools.length > 0 && html`<${Fold} title=${counted(tools.length, "tool")}>${() => tools.map((tool) => html`<${Json} value=${tool} />`)}<//>`}
+    ${tools.length > 0 && html`<${Fold} title=${counted(tools.length, "tool")}>
+      ${() => tools.map((tool) => html`<${Json} value=${tool} />`)}
+    <//>`}
     ${drawn[0]}
-    ${skipped > 0 && html`<${Button} kind="small" onClick=${() => setShown(shown + MORE)}>Show earlier: ${counted(skipped, "message")}<//>`}
+    ${skipped > 0 && html`<${Button} kind="small" onClick=${() => setShown(shown + MORE)}>
+      Show earlier: ${counted(skipped, "message")}
+    <//>`}
     ${drawn.slice(1)}
   </div>`;
 }

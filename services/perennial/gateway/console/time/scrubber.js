@@ -42,7 +42,8 @@ export function Scrubber({ agent, at, head, time, travel, children }) {
       <div class="row ends"><small>First</small><small>${time && instant(time)}</small><small>Latest</small></div>
     </div>
     <label class="position">
-      <input key=${at} type="text" inputmode="numeric" aria-label="Event number" defaultValue=${at} onChange=${onTyped} /> of ${number(head)}
+      <input key=${at} type="text" inputmode="numeric" aria-label="Event number" defaultValue=${at}
+        onChange=${onTyped} /> of ${number(head)}
     </label>
     ${children}
   </section>`;

@@ -69,7 +69,9 @@ function Since({ agent, after, events, children }) {
   };
   return html`<div class="prompt-head"><${Facts} kind="figures" of=${figures} /></div>
     <div class="scroll" tabindex="0">
-      ${after > 0 && html`<div class="aside" data-tone="plain"><a href=${agentLink(agent.id, "time", { at: after })}>Both are the same up to event ${number(after)}</a></div>`}
+      ${after > 0 && html`<div class="aside" data-tone="plain">
+        <a href=${agentLink(agent.id, "time", { at: after })}>Both are the same up to event ${number(after)}</a>
+      </div>`}
       ${
         items.length
           ? html`<div class="transcript"><${Items} items=${items} agent=${agent.id} /></div>`

@@ -39,7 +39,8 @@ function Family({ id, query, members: list, total }) {
     return (below.get(parent) ?? []).flatMap((member) => {
       const next = level(member.agent.id, depth + 1);
       const node = html`<li key=${member.agent.id}>
-        <${Node} ...${member} chosen=${chosen} choose=${b && choose} />${depth < INDENTED && next.length > 0 && html`<ul>${next}</ul>`}
+        <${Node} ...${member} chosen=${chosen} choose=${b && choose} />
+        ${depth < INDENTED && next.length > 0 && html`<ul>${next}</ul>`}
       </li>`;
       return depth < INDENTED ? [node] : [node, ...next];
     });
@@ -48,13 +49,17 @@ function Family({ id, query, members: list, total }) {
   const toTime = html`<${Button} icon="rotate-ccw-clock" href=${agentLink(id, "time")}>Choose a moment<//>`;
   return html`<div class="panes tree-panes">
     <section class="card pane" aria-label="Forks and children">
-      <header><h2 class="grow">Forks and children</h2><span class="pill">${total > list.length && `${number(list.length)} of `}${counted(total, "agent")}</span></header>
+      <header>
+        <h2 class="grow">Forks and children</h2>
+        <span class="pill">${total > list.length && `${number(list.length)} of `}${counted(total, "agent")}</span>
+      </header>
       <div class="scroll branches"><ul>${level(null, 0)}</ul></div>
     </section>
     <${Branch} key="a ${a} ${shared}" side="a" agent=${members.get(a).agent} after=${shared} panel=${query.panel} />
     ${
       b
-        ? html`<${Branch} key="b ${b} ${shared}" side="b" agent=${members.get(b).agent} after=${shared} panel=${query.panel} />`
+        ? html`<${Branch} key="b ${b} ${shared}" side="b" agent=${members.get(b).agent} after=${shared}
+          panel=${query.panel} />`
         : html`<section class="card pane">
           <${Empty} icon="git-branch" title="Nothing to compare yet" action=${toTime}>
             Fork from any event, with another message or model, and see both branches here.
@@ -75,7 +80,8 @@ function Node({ agent, relation, chosen, choose }) {
         choose &&
         ["a", "b"].map(
           (side) => html`<button class="side" data-side=${side} aria-pressed=${chosen[side] === agent.id}
-          aria-label="Show ${agent.id} as ${side.toUpperCase()}" onClick=${() => choose(side, agent.id)}>${side.toUpperCase()}</button>`,
+          aria-label="Show ${agent.id} as ${side.toUpperCase()}"
+          onClick=${() => choose(side, agent.id)}>${side.toUpperCase()}</button>`,
         )
       }
     </div>

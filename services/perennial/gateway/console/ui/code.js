@@ -15,7 +15,8 @@ export function Verbatim({ text, kind = "code", paint = (shown) => shown }) {
   const cut = hidden > FIRST_CHARACTERS / 4;
   const content = useMemo(() => paint(cut ? text.slice(0, FIRST_CHARACTERS) : text), [text, cut]);
   return html`<pre class=${kind}>${content}</pre>
-    ${cut && html`<button class="more" onClick=${() => setWhole(true)}>Show ${number(hidden)} more characters</button>`}`;
+    ${cut && html`<button class="more"
+      onClick=${() => setWhole(true)}>Show ${number(hidden)} more characters</button>`}`;
 }
 
 export function Json({ value }) {

@@ -17,7 +17,8 @@ export function Dialog({ title, kind = "", children }) {
     return () => dialog.close();
   }, []);
   const onMouseDown = (event) => event.target === element.current && closeDialog();
-  return html`<dialog ref=${element} class=${kind} aria-label=${title} onCancel=${closeDialog} onMouseDown=${onMouseDown}>
+  return html`<dialog ref=${element} class=${kind} aria-label=${title} onCancel=${closeDialog}
+    onMouseDown=${onMouseDown}>
     ${children}
   </dialog>`;
 }
@@ -65,7 +66,9 @@ export function Field({ label, hint, options, ...rest }) {
     <label for=${id}>${label}</label>
     ${
       options
-        ? html`<select ...${control}>${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}</select>`
+        ? html`<select ...${control}>
+          ${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}
+        </select>`
         : rest.rows
           ? html`<textarea onKeyDown=${submitOnEnter} ...${control} />`
           : html`<input spellcheck=${false} ...${control} />`
