@@ -129,3 +129,20 @@ def test_a_long_line_of_forks_keeps_its_root_and_its_nearest_ancestors():
     for number in range(200):
         line = descend(line, str(number))
     assert (len(line), line[0], line[-1]) == (MAX_ANCESTORS, "0", "199")
+
+
+@pytest.mark.parametrize(
+    ("thrown", "lifted"),
+    [({"by": "oncall"}, False), ({"by": "watchdog:loop"}, True), ({"by_tenant": True}, True)],
+)
+def test_a_tenants_resume_does_not_lift_the_platforms_stop(thrown, lifted):
+    world = World()
+    world.say()
+    world.throw("kill", **thrown)
+    world.settle()
+    world.publish(e.Switch(action="resume", scope="agent:ada", by_tenant=True), "tenant")
+    world.settle()
+    assert (bool(world.running()), not world.state.stop) == (lifted, lifted)
+    world.throw("resume")
+    world.settle()
+    assert world.running()

@@ -29,6 +29,10 @@ from perennial.tasks import now_ms
 R = TypeVar("R", bound=Record)
 
 
+# On the control topic. What a tenant sets stands beside what the platform's operators do, and never replaces it.
+TENANT = "tenant"
+
+
 class Supervision(Connection):
     """Name an agent, or else one of `tree=`, `definition=`, `tenant=` and `fleet=True`.
 
@@ -151,9 +155,8 @@ class Supervision(Connection):
     async def _throw(
         self, action: Action, scope: str, why: str, by: str | None, discard: bool = False
     ) -> bool:
-        switch = _make(
-            Switch, action=action, scope=scope, by=clean(by or user()), why=clean(why), discard=discard
-        )
+        who = {"by": clean(by or user()), "why": clean(why), "by_tenant": self._issuer == TENANT}
+        switch = _make(Switch, action=action, scope=scope, discard=discard, **who)
         offset = await acknowledged(publish(self._kafka, switch, self._issuer), f"the {action}")
         return await self._obeyed(scope, offset)
 

@@ -60,13 +60,17 @@ class Usage(Record):
 
 
 class Switch(Record):
-    """An operator's order to all agents of a scope. A resume with `discard` drops their waiting messages."""
+    """An operator's order to all agents of a scope. A resume with `discard` drops their waiting messages.
+
+    One that is `by_tenant` came from a tenant's own operator, whose resume cannot lift the platform's stop.
+    """
 
     action: Action
     scope: str
     by: str = Field("", max_length=200)
     why: str = Field("", max_length=2000)
     discard: bool = False
+    by_tenant: bool = False
 
 
 class Limit(Record):

@@ -78,11 +78,13 @@ class Rules:
 
 
 def strictest(thrown: list[Thrown]) -> Switch | None:
-    """A pause or a kill is in force until a later resume of its own scope."""
+    """A pause or a kill is in force until a later resume of its own scope, by someone who may lift it."""
     found, resumed = None, set()
     for _, switch in reversed(thrown):
         if switch.action == "resume":
-            resumed.add(switch.scope)
-        elif switch.action in _STRICTNESS and switch.scope not in resumed:
+            resumed.add((switch.scope, switch.by_tenant))
+        elif switch.action in _STRICTNESS and (switch.scope, False) not in resumed:
+            if (switch.scope, True) in resumed and (switch.by_tenant or switch.by.startswith("watchdog:")):
+                continue
             found = switch if not found or _STRICTNESS[switch.action] > _STRICTNESS[found.action] else found
     return found

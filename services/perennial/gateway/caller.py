@@ -8,6 +8,7 @@ from perennial.client.budgets import Standing
 from perennial.client.connection import split
 from perennial.client.dead_letters import Letter
 from perennial.client.errors import Forbidden
+from perennial.client.supervision import TENANT
 from perennial.client.tokens import Issued, Role, Token, check_id, no_token
 from perennial.client.whom import Whom, scope_of
 from perennial.core.budgets import describe
@@ -21,10 +22,6 @@ from perennial.gateway.reach import Reach
 from perennial.history.directory import Summary
 from perennial.ledger.spenders import LEADERS, Board, ranked
 from perennial.tasks import now_ms
-
-# On the control topic. What a tenant sets stands beside what the platform's operators do, and never replaces it.
-TENANT = "tenant"
-_LIFTABLE = b" tenant", b" watchdog"
 
 
 class Caller(Backend):
@@ -69,11 +66,8 @@ class Caller(Backend):
     async def throw(self, action: Action, scope: str, why: str, discard: bool) -> bool:
         self.reach.scope(scope)
         if action == "resume" and self.reach.tenant:
-            thrown = (await self._rules()).switches.get(scope, {}).items()
-            binding = (
-                each for key, each in thrown if each[1].action == "resume" or not key.endswith(_LIFTABLE)
-            )
-            if stop := strictest(sorted(binding)):
+            thrown = sorted((await self._rules()).switches.get(scope, {}).values())
+            if stop := strictest([*thrown, (0, Switch(action="resume", scope=scope, by_tenant=True))]):
                 raise Forbidden(
                     f"The {stop.action} of {scope} is the platform's, and only its operators can lift it."
                 )

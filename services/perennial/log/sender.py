@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from perennial.core.errors import PerennialError
+from perennial.core.errors import PerennialError, Unavailable
 from perennial.log.config import kafka_config
 from perennial.settings import Settings
 from perennial.tasks import in_thread
@@ -64,6 +64,8 @@ class Sender:
             )
         except KafkaException as error:
             settle(error.args[0])
+        except BufferError:
+            acknowledged.set_exception(Unavailable("Too many records await Kafka."))
         return acknowledged
 
     async def close(self) -> None:
