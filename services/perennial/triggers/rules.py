@@ -29,9 +29,12 @@ def route(trigger: Trigger, occurrence: Occurrence) -> tuple[str, InboxMessage] 
     if key is None:
         raise Unusable(f"It has no {_SUBJECTS[spec.source]} to name an agent after. Give its rule `per`.")
     replies = spec.reply and occurrence.address and rule.reply and rule.mode != "note"
+    id = _digest(_key_at(rule.id, occurrence)) if rule.id else _message_id(occurrence.id)
+    # A Slack mention comes twice, and the copy that a quiet rule takes must not shut out the one to be answered.
+    is_quiet = spec.source == "slack" and (rule.mode == "note" or not rule.reply)
     message = InboxMessage(
         text=_text(rule, occurrence),
-        id=f"{name}:{_digest(_key_at(rule.id, occurrence)) if rule.id else _message_id(occurrence.id)}",
+        id=f"{name}:{id}" + ":quiet" * is_quiet,
         definition=rule.definition,
         source=f"{spec.source}:{name}",
         mode=rule.mode,
