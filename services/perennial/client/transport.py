@@ -94,7 +94,7 @@ class Transport:
                 method,
                 path,
                 params={name: value for name, value in query.items() if value is not None},
-                content=None if body is None else json.dumps(body),
+                content=None if body is None else _encoded(body),
                 headers={"Content-Type": "application/json"} | {k: v.decode() for k, v in trace_headers()},
                 timeout=httpx2.Timeout(silence, connect=PATIENCE_SECONDS),
             ) as response:
@@ -114,3 +114,8 @@ class Transport:
         except (ValueError, KeyError, TypeError):
             kind = Unreachable if status > 501 else PerennialError
             return kind(f"{self._url} answered with status {status}, and not as a gateway does.")
+
+
+def _encoded(body: object) -> bytes:
+    """As UTF-8, or escapes would take a message past its limit. A lone surrogate stays an escape."""
+    return json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")

@@ -127,6 +127,10 @@ class Caller(Backend):
         return await super()._state(event_or_agent)
 
     async def _summaries(self) -> list[Summary]:
+        return await self.fleet()
+
+    async def _everyone(self) -> list[Summary]:
+        await super()._everyone()
         return await self.fleet(exact=True)
 
     async def _command(self, agent: str, body: Order) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -14,7 +15,7 @@ from perennial.gateway.app import make_app
 from perennial.gateway.files import ConsoleFiles
 from perennial.gateway.metrics import LATENCY, REQUESTS
 from perennial.gateway.problems import refusal
-from perennial.gateway.rates import Rates
+from perennial.gateway.rates import Buffers, Rates
 from perennial.gateway.services import Services
 from perennial.log.config import MAX_MESSAGE_BYTES
 
@@ -39,6 +40,8 @@ class Door:
         # By address too, so that a stranger's forgeries do not use up the vendor's share.
         self._each_hook = Rates(settings.request_rate, "Each trigger's rate of webhooks")
         self._all_hooks = Rates(10 * settings.request_rate, "The rate of webhooks from one address")
+        # Apart, because a webhook's body is read before its signature can be checked.
+        self._hook_bodies, self._bodies = (Buffers(64 << 20, 256 << 20) for _ in range(2))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api, began, status = scope["path"].startswith("/v1/"), time.monotonic(), 0
@@ -67,25 +70,28 @@ class Door:
         services, headers, address = self._services, Headers(scope=scope), (scope["client"] or [""])[0]
         scope["state"] = {"services": services}
         if scope["path"].startswith(HOOKS):
-            self._all_hooks.take(address)
+            # In this order, since tenants share a vendor's addresses, and one's flood must not spend the others' share.
             self._each_hook.take((address, scope["path"][:300]))
-            most = services.triggers.MAX_BYTES
+            self._all_hooks.take(address)
+            most, holding = services.triggers.MAX_BYTES, self._hook_bodies.holding(address)
         else:
-            scope["state"]["grant"] = await services.grants.admit(headers.get("authorization", ""), address)
+            grant = await services.grants.admit(headers.get("authorization", ""), address)
+            scope["state"]["grant"], holding = grant, self._bodies.holding(grant.token.tenant or "")
             # The router would take the slash in an agent's ID for one of the path's.
             raw = scope["raw_path"].decode("latin-1")
             scope["path"] = unquote(raw.replace("%2F", "~").replace("%2f", "~"))
             is_message = scope["path"].endswith(("/messages", "/forks", "/replay"))
             most = MAX_MESSAGE_BODY_BYTES if is_message else MAX_BODY_BYTES
-        unread = [{"type": "http.request", "body": await _read_body(headers, receive, most)}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._api(scope, replay, send)
+        with holding as take:
+            unread = [{"type": "http.request", "body": await _read_body(headers, receive, most, take)}]
+            await self._api(scope, replay, send)
 
 
-async def _read_body(headers: Headers, receive: Receive, most: int) -> bytes:
+async def _read_body(headers: Headers, receive: Receive, most: int, take: Callable[[int], None]) -> bytes:
     body, is_coming = bytearray(), True
     try:
         async with asyncio.timeout(BODY_SECONDS):
@@ -94,7 +100,8 @@ async def _read_body(headers: Headers, receive: Receive, most: int) -> bytes:
                     return bytes(body)
                 if (message := await receive())["type"] == "http.disconnect":
                     raise PerennialError("The request's body was cut short.")
-                body += message.get("body", b"")
+                take(len(piece := message.get("body", b"")))
+                body += piece
                 is_coming = message.get("more_body", False)
     except TimeoutError:
         raise PerennialError(f"The request's body did not arrive within {BODY_SECONDS} s.") from None

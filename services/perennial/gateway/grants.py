@@ -12,8 +12,10 @@ from perennial.core.errors import Unavailable
 from perennial.gateway.backend import Backend
 from perennial.gateway.rates import Rates
 from perennial.settings import Settings
+from perennial.tasks import together
 
 MAX_STREAMS = 5000
+_READ_AT_ONCE = 100
 _CHECK_SECONDS, _REREAD_SECONDS, _KEPT_SECONDS = 0.5, 60, 3600
 
 
@@ -95,10 +97,14 @@ class Grants:
 
     async def _refresh(self) -> None:
         self._refreshes += 1
-        for grant in [each for each in self._known.values() if not each.ended.is_set()]:
-            found = await self._backend.hashed(grant.token.id)
-            if not found or found.token.revoked:
-                self.revoked(replace(grant.token, revoked=1))
+        tokens = [each.token for each in self._known.values() if not each.ended.is_set()]
+        for start in range(0, len(tokens), _READ_AT_ONCE):
+            await together(map(self._reread, tokens[start : start + _READ_AT_ONCE]))
+
+    async def _reread(self, token: Token) -> None:
+        found = await self._backend.hashed(token.id)
+        if not found or found.token.revoked:
+            self.revoked(replace(token, revoked=1))
 
     async def _look_up(self, id: str, address: str) -> Grant | None:
         self._look_ups.take(address)
