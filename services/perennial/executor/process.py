@@ -26,6 +26,8 @@ from perennial.telemetry import endpoint
 
 log = logging.getLogger(__name__)
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def run(settings: Settings, files: Sequence[Path], on_ready: Callable[[], None] = lambda: None) -> None:
     """Run until SIGTERM or SIGINT, then hand over. A second signal ends the process at once."""
@@ -86,11 +88,14 @@ async def _die_if_stalled(seconds: float) -> None:
 
 async def _give_back_memory() -> None:
     """glibc keeps what is freed in the midst of its heaps, so a process would stay as large as its busiest moment."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if is_glibc := hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        # Left alone, these grow with the largest buffer, and each thread's heap then keeps up to 64 MB at its end.
+        for threshold in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
+            libc.mallopt(threshold, 4 << 20)
     while True:
         await asyncio.sleep(5)
-        if trim:
-            trim(ctypes.c_size_t(0))
+        if is_glibc:
+            libc.malloc_trim(ctypes.c_size_t(0))
 
 
 def _allow_many_connections() -> None:
