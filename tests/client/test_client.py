@@ -1,6 +1,8 @@
 import pytest
 
-from perennial import Client, NoAnswer, PerennialError
+from perennial import Agent, Client, NoAnswer, PerennialError
+from perennial.history.reader import NotFound
+from perennial.testing import ScriptedModel
 
 
 @pytest.mark.parametrize(
@@ -34,3 +36,16 @@ async def test_with_no_stack_the_error_says_how_to_get_one():
     with pytest.raises(PerennialError, match="Start `perennial dev`"):
         async with Client():
             pass
+
+
+async def test_an_answer_is_found_though_redis_goes_back_in_time_meanwhile(deployment):
+    await deployment.executor(Agent("a", model="m"), model=ScriptedModel("Hi."))
+    await deployment.client.ask("ada", "Hello", id="first")
+    history = deployment.client._history
+
+    async def being_rebuilt(agent, seq):
+        del history.state_at
+        raise NotFound(f"There is no event {agent}@{seq}.")
+
+    history.state_at = being_rebuilt
+    assert await deployment.client.answer("ada", "first") == "Hi."

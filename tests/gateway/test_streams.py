@@ -49,7 +49,8 @@ async def test_killing_the_gateway_and_flushing_redis_loses_and_repeats_no_event
         await until(lambda: len(seen) > back_at + 20)
         async with Redis.from_url(own_redis.url) as redis:
             await redis.flushall()
-        await until(lambda: len(seen) > back_at + 100)
+        flushed_at = len(seen)
+        await until(lambda: len(seen) > flushed_at + 50)
         enough.set()
         await talking
         everything = await deployment.events("acme/ada#1")

@@ -17,9 +17,10 @@ from perennial.core.events import (
     TurnEnded,
 )
 from perennial.core.seen import has_seen
-from perennial.core.state import Queue
+from perennial.core.state import Queue, State
 from perennial.history.live import Listener, Words
-from perennial.history.reader import History
+from perennial.history.projection import Stale
+from perennial.history.reader import History, NotFound
 from perennial.tasks import patiently
 
 POLL_SECONDS = 0.03
@@ -86,7 +87,7 @@ async def first_event(history: History, agent: str) -> Event:
 async def ending_of(history: History, agent: str, message_id: str, wait: Wait = _poll) -> TurnEnded:
     """How the turn that takes in this message ends."""
     seq, message = await _receipt(history, agent, message_id, wait)
-    state = await patiently(partial(history.state_at, agent, seq))
+    state = await patiently(partial(_state_at_known, history, agent, seq))
     queue: Queue = getattr(state, message.mode)
     ahead = queue.waiting
     async with aclosing(events_after(history, agent, seq, wait)) as events:
@@ -98,6 +99,14 @@ async def ending_of(history: History, agent: str, message_id: str, wait: Wait = 
             # A discard ends it only for a message that was still waiting.
             if ahead <= 0 and (ending := ending_in(event.body)) and (waited or ending is event.body):
                 return ending
+
+
+async def _state_at_known(history: History, agent: str, seq: int) -> State:
+    """We have seen the event, so if it is missing now, Redis is being rebuilt."""
+    try:
+        return await history.state_at(agent, seq)
+    except NotFound:
+        raise Stale(f"Redis does not have {agent}@{seq} yet.") from None
 
 
 async def _receipt(history: History, agent: str, message_id: str, wait: Wait) -> tuple[int, MessageReceived]:
