@@ -5,21 +5,14 @@ from tests.console.shop import do
 from tests.waiting import until
 
 
-async def test_a_person_starts_an_agent_watches_it_write_and_steers_it(page, gateway, shop, deployment):
+async def test_a_person_starts_an_agent_steers_it_and_watches_it_write(page, gateway, shop, deployment):
     await page.goto(gateway.link)
     await expect(page.get_by_text("No agents yet")).to_be_visible()
     assert "token" not in page.url
 
-    shop.model.go.clear()
     await page.keyboard.press("n")
-    await submit(page, "Start", ID="ada", Message="🌱 one two three four five **six** seven")
+    await submit(page, "Start", ID="ada", Message=do("count_stock"))
     chat = page.get_by_role("log")
-    await expect(chat.locator(".draft")).to_contain_text("🌱 one")
-    await expect(chat.locator(".draft")).not_to_contain_text("seven")
-    shop.model.go.set()
-    await expect(chat.locator(".answer:not(.draft) strong")).to_have_text("six")
-
-    await say(page, do("count_stock"))
     await expect(chat.locator(".call")).to_contain_text("running")
     await say(page, "Only the red ones.")
     await expect(chat.get_by_text("Waiting to steer")).to_be_visible()
@@ -31,11 +24,18 @@ async def test_a_person_starts_an_agent_watches_it_write_and_steers_it(page, gat
     )
 
     shop.counted.set()
-    await expect(chat.locator(".bubble, .answer p:last-child").filter(has_not_text="seven")).to_have_text(
+    await expect(chat.locator(".bubble, .answer p:last-child")).to_have_text(
         [do("count_stock"), "Only the red ones.", "Only the red ones.", "Then close up.", "Then close up."]
     )
     await expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    assert len(await deployment.wait_for("ada", "turn_ended", 3)) == 3  # The steer had no turn of its own.
+    assert len(await deployment.wait_for("ada", "turn_ended", 2)) == 2  # The steer had no turn of its own.
+
+    shop.model.go.clear()
+    await say(page, "🌱 one two three four five **six** seven")
+    await expect(chat.locator(".draft")).to_contain_text("🌱 one")
+    await expect(chat.locator(".draft")).not_to_contain_text("seven")
+    shop.model.go.set()
+    await expect(chat.locator(".answer:not(.draft) strong")).to_have_text("six")
 
 
 async def test_the_chat_misses_and_repeats_nothing_while_the_gateway_restarts(
