@@ -101,7 +101,7 @@ class Tunnels:
         if not tunnel.public:
             presented.check(tunnel.secret, origin)
             if (left := passes.seconds_left(tunnel.secret, presented.in_url)) > 0:
-                flags = f"Max-Age={left:.0f}; Path=/; HttpOnly; SameSite=Lax{'; Secure' * origin.startswith('https')}"
+                flags = f"Max-Age={left:.0f}; Path=/; HttpOnly; {_cookie_reach(request, origin)}"
                 cookie.append((b"Set-Cookie", f"{passes.NAME}={presented.in_url}; {flags}".encode()))
         if not presented.target.startswith("/"):
             raise SandboxError("A tunnel is not a proxy. Ask for a path.")
@@ -130,6 +130,17 @@ class Tunnels:
             )
         finally:
             changes.answered()
+
+
+def _cookie_reach(request: h11.Request, origin: str) -> str:
+    """A frame in another site's page gets no Lax cookie. A partitioned one is sent only within that site's pages.
+
+    Browsers send these headers only to HTTPS and to loopback, which is also where they accept `Secure`.
+    """
+    framed = header(request.headers, b"sec-fetch-dest") == "iframe"
+    if framed and header(request.headers, b"sec-fetch-site") == "cross-site":
+        return "SameSite=None; Secure; Partitioned"
+    return "SameSite=Lax" + "; Secure" * origin.startswith("https")
 
 
 def _port_at(record: Record, name: str) -> int | None:

@@ -1,6 +1,4 @@
-"""Real Vite on a real computer, with the console and its previews under one site, as docs/console.md advises."""
-
-import socket
+"""Real Vite on a real computer, at an address of another site than the console's, as under `perennial dev`."""
 
 import pytest
 from playwright.async_api import expect
@@ -10,21 +8,11 @@ from perennial.testing import ScriptedModel
 from tests.console.controls import button, say
 from tests.console.shop import do, script
 
-SITE = "perennial.localhost"
-
 
 @pytest.fixture(autouse=True)
-async def host(own_daemon, monkeypatch, clean_environment):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    host = own_daemon(SANDBOXD_TUNNEL_URL=f"http://*.{SITE}:{port}", SANDBOXD_TUNNEL_PORT=str(port))
-    monkeypatch.setenv("SANDBOXD_URL", host.url)
-    monkeypatch.setenv("SANDBOXD_TOKEN", host.token)
-    async with host.client() as client:
-        yield
-        for each in await client.sandboxes():
-            if each.host == host.id:
-                await client.sandbox(each.id).delete()
+def found(daemon, sandboxes, monkeypatch, clean_environment):
+    monkeypatch.setenv("SANDBOXD_URL", daemon.url)
+    monkeypatch.setenv("SANDBOXD_TOKEN", daemon.token)
 
 
 async def test_an_edit_is_hot_reloaded_and_the_past_app_still_runs(page, gateway, deployment):
@@ -33,7 +21,7 @@ async def test_an_edit_is_hot_reloaded_and_the_past_app_still_runs(page, gateway
         "ada", do("edit_file", path="src/App.tsx", old="Hello", new="Bread"), timeout=800
     )
     then = (await deployment.client.agent("ada")).seq
-    await page.goto(f"{gateway.url.replace('127.0.0.1', SITE)}/#/agents/ada?token={gateway.token}")
+    await page.goto(f"{gateway.url}/#/agents/ada?token={gateway.token}")
     app = page.frame_locator("iframe")
     await expect(app.get_by_role("heading")).to_have_text("Bread")
     await app.get_by_role("button").click()

@@ -4,11 +4,12 @@ import asyncio
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import aiohttp
 import pytest
+
+from tests.console import chromium
 
 HEAVY = """
 name: heavy
@@ -129,16 +130,6 @@ async def test_vite_keeps_its_memory_and_still_hot_reloads_in_a_fork_of_a_fork(s
 
 
 async def test_a_person_opens_the_preview_of_a_sleeping_sandbox_in_a_browser(sandboxes, tmp_path):
-    if not shutil.which("chromium"):
-        install = [
-            "apt-get",
-            "install",
-            "--yes",
-            "--no-install-recommends",
-            "-oDPkg::Lock::Timeout=300",
-            "chromium",
-        ]
-        subprocess.run(install, check=True, capture_output=True)
     box = await sandboxes.create("web-app")
     assert (await box.run("npm run check")).exit_code == 0
     url = (await box.tunnel(5173)).url
@@ -146,7 +137,7 @@ async def test_a_person_opens_the_preview_of_a_sleeping_sandbox_in_a_browser(san
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-component-update"
     flags += " --disable-background-networking"
     command = [
-        "chromium",
+        chromium.program(),
         *flags.split(),
         *["--no-sandbox"] * (os.geteuid() == 0),
         f"--user-data-dir={tmp_path}",
