@@ -13,7 +13,9 @@ from bench.computers import cold_resume, long_line, many_forks, restores
 from bench.contender import Result, add_load_options, read_load
 from bench.ours import (
     budgets,
+    console,
     failover,
+    followers,
     history,
     kill,
     ledger,
@@ -45,6 +47,8 @@ ALONE |= {
     "sleepers": sleepers,
     "timers": timers,
     "sealing": sealing,
+    "followers": followers,
+    "console": console,
 }
 ALONE |= {"restores": restores, "long-line": long_line, "many-forks": many_forks, "cold-resume": cold_resume}
 
