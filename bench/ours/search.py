@@ -1,7 +1,7 @@
 """Searching one agent's history, which has a tenth of `--events`, beside a plain scan of the same events.
 
 The events are turns with a tool call whose result is about 1,000 bytes of log lines. They go through Kafka into Redis,
-and into packs on the local disk, in blocks of two sizes. The first search has to index them all. Cold is on new
+and into packs of two sizes on the local disk. The first search has to index them all. Cold is on new
 connections with a new `Search`, and warm is the same again: each is the median of five, for the slowest of five
 queries. The scan reads the packs and counts the query's words in each event. Both must rank the tenth event first.
 """
@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 FACT, QUESTION = "The Lisbon vault opens with the code ZX-8841.", "what is the code for the lisbon vault"
 START_MS, EVENT_MS = 1_800_000_000_000, 60_000
-SMALL_BLOCK = 50
+SMALL_PACK = 50
 _COMMON = ["the", "payment", "for", "is", "with", "code", "failed", "customer", "refund", "what"]
 _WORDS = _COMMON + [f"word{rank}" for rank in range(30_000)]
 _ZIPF = list(accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
@@ -59,7 +59,7 @@ async def measure(load: Load) -> dict[str, Figures]:
                 list(home.rglob("*.pack")),
                 home.glob(f"**/{folder_of(history.namespace, 'ada')}/*/*"),
             )
-            rows[f"{events:,} events in {len(packs):,} blocks"] = figures | {
+            rows[f"{events:,} events in {len(packs):,} packs"] = figures | {
                 "Index, MB": sum(file.stat().st_size for file in index) / 1e6,
                 "Packs, MB": sum(file.stat().st_size for file in packs) / 1e6,
             }
@@ -154,7 +154,7 @@ async def _write(kafka: Kafka, events: int) -> None:
 
 
 async def _project(kafka: Kafka, history: History, pack_bytes: int, small: bool) -> None:
-    """Large blocks are as an executor replays a log. Small ones are as it packs a slow agent over months."""
+    """Large packs are as an executor replays a log. Small ones are as it packs a slow agent over months."""
     topic, projector = kafka.topics.trajectory, Projector(kafka, history, 0, pack_bytes)
     end = await kafka.end(topic, 0)
     await projector.catch_up(1 if small else end)
@@ -164,7 +164,7 @@ async def _project(kafka: Kafka, history: History, pack_bytes: int, small: bool)
         for record in filter(cursor.accept, records):
             event = await kafka.codec.event(record.value(), "ada", state.seq + 1)
             changes.add(state := fold(state, event), record.value())
-            if len(changes.events) == SMALL_BLOCK or cursor.offset == end:
+            if len(changes.events) == SMALL_PACK or cursor.offset == end:
                 await history.shelves[0].projection.append(written, cursor, changes)
                 await pack(history, 0)
                 changes, written = Changes(), cursor.offset
