@@ -117,14 +117,16 @@ async def test_a_replaced_owners_late_write_to_the_projection_is_refused(deploym
     await stop_after_a_turn(deployment)
     projection = deployment.history.shelves[deployment.topics.partition_of("ada")].projection
     then, state = await projection.meta(), await deployment.history.state("ada")
-    await counter(deployment)
+    executor = await counter(deployment)
     await deployment.client.ask("ada", "two")
+    await stop(executor)  # Or it could begin to rebuild, and be at offset 0.
 
     with pytest.raises(Stale):
         await projection.append(then.cursor.offset, Cursor(999), Changes({"ada": state}))
     await deployment.redis.flushall()
     with pytest.raises(Stale):
         await projection.append(0, Cursor(999), Changes({"ada": state}))
+    await counter(deployment)
     assert (await deployment.client.agent("ada")).seq == 11
 
 

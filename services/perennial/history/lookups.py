@@ -22,7 +22,6 @@ class Lookups:
         return (await asyncio.shield(answer))[place]
 
     async def _ask(self, agents: list[str]) -> list[Stored]:
-        self._gathering = (
-            None  # Nobody joins once it is sent, so nobody gets an answer older than their question.
-        )
+        # Nobody joins once it is sent, so nobody gets an answer older than their question.
+        self._gathering = None
         return await self._projection.agents(agents, 0)

@@ -134,9 +134,8 @@ class _Reader:
         return asyncio.wrap_future(self._thread.submit(function))
 
     def _take(self) -> list[tuple[Message, Copied]]:
-        with suppress(
-            KafkaException
-        ):  # A rebalance. The next commit covers it, or the next owner repeats it.
+        # It fails in a rebalance. The next commit covers it, or the next owner repeats it.
+        with suppress(KafkaException):
             self._commit({partition: self._next[partition] for partition in self._uncommitted})
             self._uncommitted.clear()
         self._batch, size = [], 0
