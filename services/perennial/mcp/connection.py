@@ -23,6 +23,8 @@ FIRST_DELAY = 0.1
 MAX_DELAY = 15.0
 # A call that itself kills the server must not do so for as long as its time-out lasts.
 MAX_SENDS = 4
+# Each new reason is an event for every agent that is held, and a server's words can differ at each try.
+MAX_REASONS = 3
 
 _SILENT = "it has not answered yet"
 
@@ -31,7 +33,7 @@ class Connection:
     def __init__(self, server: MCP, on_change: Callable[[], None]) -> None:
         self._server, self._on_change = server, on_change
         self._secrets = Secrets(server)
-        self._why = _SILENT
+        self._why, self._reasons = _SILENT, 0
         self._listed: list[Listed] | None = None
         self._session: Session | None = None
         self._connected = asyncio.Event()
@@ -139,8 +141,8 @@ class Connection:
         if why != self._why:
             self._why = why
             log.warning("%s", self._unavailable())
-            # Only the first reason, since each new one is an event for every agent that it holds.
-            if isinstance(self.tools, str) and not self.settled.is_set():
+            if isinstance(self.tools, str) and self._reasons < MAX_REASONS:
+                self._reasons += 1
                 self.tools = self._unavailable()
                 self._on_change()
         self.settled.set()
