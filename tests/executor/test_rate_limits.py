@@ -1,6 +1,7 @@
 """A model's limits, through real executors. test_throttle.py has the line itself."""
 
 import asyncio
+import itertools
 
 from perennial import Agent, Model
 from perennial.testing import Fail, ScriptedModel
@@ -8,14 +9,14 @@ from tests.waiting import until
 
 
 async def test_executors_share_a_models_calls_fairly_and_a_429_fails_nothing(deployment):
-    open_now, most, served = 0, 0, []
+    open_now, most, served, numbers = 0, 0, [], itertools.count(1)
 
     async def provider(prompt):
         nonlocal open_now, most
-        most = max(most, open_now := open_now + 1)
+        most, number = max(most, open_now := open_now + 1), next(numbers)
         await asyncio.sleep(0.03)
         open_now -= 1
-        if len(model.prompts) % 40 == 0:
+        if number % 40 == 0:
             return Fail(429, retry_after=0.2)
         served.append(prompt.text)
         return "done"
