@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict
 
 from perennial import Model, Schedule
+from perennial.gateway.pages import Pages
 from perennial.history.directory import Summary
 from perennial.models.provider import Providers
 from perennial.testing import ScriptedModel, ScriptedServer
@@ -51,7 +52,7 @@ async def test_the_prompt_at_a_past_call_is_what_the_model_server_got_after_the_
     assert (between["sent"], between["call"], between["usage"]) == (False, calls[0].id, None)
 
 
-async def test_the_state_and_the_events_anywhere_in_a_forks_lineage(gateway, deployment):
+async def test_the_state_and_the_events_anywhere_in_a_forks_lineage(gateway, deployment, monkeypatch):
     await open_shop(deployment, pack_bytes=10_000)
     client = gateway.client
     await client.ask("ada", "remember")
@@ -104,6 +105,19 @@ async def test_the_state_and_the_events_anywhere_in_a_forks_lineage(gateway, dep
         ("ada", None, "root"),
         ("bob", "ada", "fork"),
     ]
+
+    # Requests for one place share their reads, and decode little that they do not need.
+    history, reads = deployment.client._history, []
+    pages, head, expected = Pages(history), await history.state("bob"), await history.state_at("bob", 260)
+    for name in "state_at", "events":
+        read = getattr(history, name)
+        monkeypatch.setattr(history, name, lambda *asked, read=read: reads.append(asked[1:]) or read(*asked))
+    assert await asyncio.gather(pages.state_at(head, 260), pages.state_at(head, 260)) == [expected] * 2
+    await pages.state_at(head, 10)
+    await pages.read_ahead(head, [(200, 260)])
+    assert [each async for each in pages.backwards(head, 1, head.seq)] == events[::-1]
+    assert [each async for each in pages.events(head, 1, head.seq)] == events
+    assert reads == [(256,), (257, min(292, head.seq)), (1, 42), (200, 256), (43, 199)]
 
 
 async def test_the_fleet_is_searched_filtered_and_paged(gateway, deployment):

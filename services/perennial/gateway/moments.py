@@ -48,6 +48,7 @@ class Moment:
     async def prompt(self) -> bytes:
         """A `wire.Prompt`, with the request's very bytes in it."""
         state, store = self.state, await self._history.keyring.store_of(self.head)
+        await self._pages.read_ahead(self.head, state.is_made_of)
         request, call = await render_at(state, partial(self._pages.events, self.head), store)
         sent = bool(call and call.seq == state.seq)
         usage = await self._usage_of(call) if call and sent else None

@@ -8,7 +8,7 @@ import { showDialog } from "../ui/dialog.js";
 import { useKeys } from "../ui/keys.js";
 import { Loaded } from "../ui/states.js";
 import { Tabs } from "../ui/tabs.js";
-import { html } from "../ui/view.js";
+import { html, useMemo, useState } from "../ui/view.js";
 import { EventList } from "./event-list.js";
 import { ForkDialog } from "./fork.js";
 import { Moment } from "./moment.js";
@@ -28,11 +28,20 @@ export function TimeTravel({ id, head, query }) {
   const at = /^\d+$/.test(query.at) ? within(Number(query.at)) : head;
   const panel = query.panel === "app" ? "app" : "prompt";
   const travel = (seq) => amend({ at: seq === Infinity ? "" : String(within(seq)) });
-  const state = useResource(() => gateway.state(id, at), [at], REST);
-  // The prompt and the list follow the state, so that they never delay it.
-  const shown = state.error ? at : (state.data?.event.seq ?? at);
-  const prompt = useResource(panel === "prompt" && (() => gateway.prompt(id, shown)), [shown], REST);
+  // The prompt and the list go where the state is being read, so the gateway reads that place once for all three.
+  const [asked, setAsked] = useState(at);
+  function loadState() {
+    setAsked(at);
+    return gateway.state(id, at);
+  }
+  const state = useResource(loadState, [at], REST);
+  const prompt = useResource(panel === "prompt" && (() => gateway.prompt(id, asked)), [asked], REST);
   const promptIsLate = panel === "prompt" && prompt.stale && !prompt.error;
+
+  // Each is drawn again only for news of its own, and not for every move of the slider.
+  const list = useMemo(() => html`<${EventList} agent=${id} at=${asked} head=${head} travel=${travel} />`, [asked, head]);
+  const moment = useMemo(() => html`<${Moment} state=${state.data} />`, [state.data]);
+  const request = useMemo(() => html`<${Prompt} prompt=${prompt.data} travel=${travel} />`, [prompt.data, head]);
 
   const fork = () => may("operator") && showDialog(html`<${ForkDialog} agent=${id} at=${at} />`);
   useKeys({ f: fork });
@@ -41,9 +50,9 @@ export function TimeTravel({ id, head, query }) {
       ${may("operator") && html`<${Button} kind="primary" icon="git-branch" onClick=${fork}>Fork from here<//>`}
     <//>
     <div class="panes time-panes">
-      <${EventList} agent=${id} at=${shown} head=${head} travel=${travel} />
+      ${list}
       <section class="card pane" aria-label="Event and state" aria-busy=${state.stale && !state.error}>
-        <${Loaded} from=${state}>${(data) => html`<${Moment} state=${data} />`}<//>
+        <${Loaded} from=${state}>${() => moment}<//>
       </section>
       <section class="card pane" aria-label="Prompt and app" aria-busy=${promptIsLate}>
         <header>
@@ -52,7 +61,7 @@ export function TimeTravel({ id, head, query }) {
         ${
           panel === "prompt"
             ? html`<div class="browser" role="tabpanel" aria-label="Prompt">
-              <${Loaded} from=${prompt}>${(data) => html`<${Prompt} prompt=${data} travel=${travel} />`}<//>
+              <${Loaded} from=${prompt}>${() => request}<//>
             </div>`
             : html`<div class="browser" role="tabpanel" aria-label="App">
               <${Loaded} from=${state}>${(data) => html`<${PastPreview} agent=${id} state=${data} />`}<//>
