@@ -11,6 +11,7 @@ from perennial.core.errors import PerennialError
 from perennial.core.untrusted import NOTICE
 from perennial.testing import ScriptedModel
 from perennial.triggers import Triggers
+from perennial.triggers.catalog import Catalog
 from perennial.triggers.vendors import VENDORS
 from perennial.triggers.vendors.vendor import Request, Vendor
 from tests.triggers.senders import comment, declare, document, github, said, slack, standard, zendesk
@@ -92,7 +93,7 @@ async def test_a_webhook_is_not_acknowledged_until_kafka_has_it(deployment, serv
     assert (await triggers.receive("acme/pr", *large)).status == 200
 
 
-async def test_secrets_overlap_and_files_change_with_no_restart(serve, file, caplog):
+async def test_secrets_overlap_and_files_change_with_no_restart(serve, file, caplog, monkeypatch):
     old, new = file.with_name("old"), file.with_name("new")
     rotating = document("pr", "github", secrets=[{"file": "old"}, {"file": "new"}])
     with pytest.raises(PerennialError, match=r"Secret 1 of the trigger acme/pr is unusable.*No such file"):
@@ -111,6 +112,9 @@ async def test_secrets_overlap_and_files_change_with_no_restart(serve, file, cap
         await until(so)
 
     await accepts("one")
+    with monkeypatch.context() as broken:
+        broken.setattr(Catalog, "refresh", lambda catalog: 1 / 0)
+        await until(lambda: "ZeroDivisionError" in caplog.text)
     new.write_text("two\n\n3\n")
     await accepts("one", "two", "3")
     file.write_text("spec: [")

@@ -1,5 +1,5 @@
 """Events from outside, made into messages: signed webhooks, and a team's own topics."""
 
-from perennial.triggers.triggers import Answer, Triggers
+from perennial.triggers.triggers import Triggers
 
-__all__ = ["Answer", "Triggers"]
+__all__ = ["Triggers"]

@@ -127,7 +127,10 @@ class Triggers:
         while True:
             await self._match_copiers()
             await asyncio.sleep(REFRESH_SECONDS)
-            await self._refresh()
+            try:
+                await self._refresh()
+            except Exception:  # If this task ended, a secret that was withdrawn would be accepted for ever.
+                log.exception("Reading the triggers again failed inside Perennial.")
 
     async def _refresh(self, if_stale: bool = False) -> None:
         async with self._refreshing:
