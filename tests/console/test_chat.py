@@ -2,7 +2,14 @@ from playwright.async_api import expect
 
 from tests.console.controls import button, say, submit
 from tests.console.shop import do
+from tests.gateway.shop import stream
 from tests.waiting import until
+
+HIDE_FOR_A_MOMENT = """() => {
+  Object.defineProperty(document, "hidden", { value: true, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+  delete document.hidden;
+}"""
 
 
 async def test_a_person_starts_an_agent_steers_it_and_watches_it_write(page, gateway, shop, deployment):
@@ -34,6 +41,12 @@ async def test_a_person_starts_an_agent_steers_it_and_watches_it_write(page, gat
     await say(page, "🌱 one two three four five **six** seven")
     await expect(chat.locator(".draft")).to_contain_text("🌱 one")
     await expect(chat.locator(".draft")).not_to_contain_text("seven")
+    # With another follower the gateway keeps the words so far, and gives them to the page's next connection.
+    async with stream(gateway.http, "ada"), page.expect_response("**/stream?*"):
+        await page.evaluate(HIDE_FOR_A_MOMENT)
+    await deployment.client.send("ada", "By the way", mode="note")
+    await expect(chat.get_by_text("By the way")).to_be_visible()
+    assert (await chat.locator(".draft").text_content()).count("🌱 one") == 1
     shop.model.go.set()
     await expect(chat.locator(".answer:not(.draft) strong")).to_have_text("six")
 

@@ -61,8 +61,10 @@ async function latest(agent) {
   }
 }
 
-/** Offsets count code points. Words that were missed are marked, and come with the answer's event. */
+/** Offsets count code points. Words that were missed are marked, and those that a new connection repeats are dropped. */
 function extend(draft, { step, attempt, offset, text }) {
   const known = draft?.step === step && draft.attempt === attempt ? draft : { step, attempt, end: 0, text: "" };
-  return { ...known, text: known.text + (offset > known.end ? " … " : "") + text, end: offset + [...text].length };
+  const points = [...text];
+  const added = offset > known.end ? ` … ${text}` : points.slice(known.end - offset).join("");
+  return { ...known, text: known.text + added, end: Math.max(known.end, offset + points.length) };
 }
