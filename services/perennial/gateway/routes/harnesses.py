@@ -3,18 +3,17 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, Field
 
+from perennial.gateway import wire
 from perennial.gateway.routes.given import Admin, Operator, Parts, Viewer
 from perennial.uploads import MAX_NOTE, MAX_PARTS, Upload, check_name
 
 router = APIRouter(prefix="/harnesses")
 
 
-class NewPart(BaseModel):
+class NewPart(wire.Given):
     """The next 512 KiB of a .tar.gz archive, or its last bytes, in base64."""
-
-    model_config = ConfigDict(extra="forbid")
 
     data: Base64Bytes
 
@@ -23,19 +22,15 @@ class Part(BaseModel):
     sha256: str
 
 
-class NewVersion(BaseModel):
+class NewVersion(wire.Given):
     """`parts` has each one's `sha256`, in order."""
-
-    model_config = ConfigDict(extra="forbid")
 
     parts: list[str] = Field(min_length=1, max_length=MAX_PARTS)
     note: str = Field("", max_length=MAX_NOTE)
 
 
-class Pin(BaseModel):
+class Pin(wire.Given):
     """With null, the latest version is current again."""
-
-    model_config = ConfigDict(extra="forbid")
 
     version: int | None = Field(ge=1, le=10**9)
 
