@@ -37,6 +37,16 @@ def test_an_older_harbor_task_is_read_as_harbor_reads_it(tmp_path):
     assert (task.egress(None), task.egress(("pypi.org",))) == ((), ("pypi.org",))
 
 
+def test_the_text_of_a_dockerfiles_heredoc_is_no_instruction(tmp_path):
+    dockerfile = (
+        "FROM a\n# Not <<END\nRUN echo $((1<<END))\nWORKDIR /app\n"
+        "RUN cat <<'END' > app.py\nfrom flask import Flask\nuser = 1\nEND\n"
+        "COPY <<-ONE <<TWO ./\n\tuser www;\n\tONE\nuser www;\nTWO\nWORKDIR src\n"
+    )
+    [task] = read_suite(write_task(tmp_path, toml="", environment__Dockerfile=dockerfile))
+    assert task.workdir == "/app/src"
+
+
 @pytest.mark.parametrize(
     ("files", "problem"),
     [

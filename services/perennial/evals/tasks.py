@@ -18,6 +18,7 @@ from perennial.models.catalog import toml_file
 MAX_TASKS = 5000
 # Benchmarks mark their files so, to be found in training data. Harbor does not show it to the agent either.
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE)
+_HEREDOC = re.compile(r"""\s\d*<<-?\s*["']?([\w.-]+)""")
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _read_dockerfile(file: Path, override: str | None) -> str:
     """Its working folder. sandboxd takes only the files and the variables of an image."""
     stages: dict[str, dict[str, str]] = {}
     stage: dict[str, str] = {}
-    for line in re.sub(r"\\[ \t]*\n", " ", read_text(file)).splitlines():
+    for line in _instructions(read_text(file)):
         match line.split():
             case [verb, *words] if verb.upper() == "FROM":
                 names = [word.lower() for word in words if not word.startswith("--")] or [""]
@@ -130,6 +131,18 @@ def _read_dockerfile(file: Path, override: str | None) -> str:
     if "$" in (workdir := override or stage.get("WORKDIR", "/")):
         raise PerennialError(f"{file} has a variable in its WORKDIR. Set `workdir` under [environment].")
     return posixpath.normpath(workdir)
+
+
+def _instructions(dockerfile: str) -> Iterator[str]:
+    """Without the text of heredocs, where Python's `from` would pass for a new stage."""
+    lines = re.sub(r"\\[ \t]*\n", " ", dockerfile).splitlines()
+    last_at, at = {line.strip(): number for number, line in enumerate(lines)}, 0
+    while at < len(lines):
+        yield (line := lines[at])
+        for end in _HEREDOC.findall(line) if line.lstrip().upper().startswith(("RUN", "COPY", "ADD")) else ():
+            if last_at.get(end, 0) > at:  # Or it is only like one, as a shift is.
+                at = next(number for number in range(at + 1, len(lines)) if lines[number].strip() == end)
+        at += 1
 
 
 def _task_folders(folder: Path) -> Iterator[Path]:
