@@ -5,9 +5,13 @@ import json
 
 import pytest
 
-from perennial import Agent, Budget, Computer, Team
+from perennial import Agent, Budget, Computer, Model, PerennialError, Team
 from perennial.evals.attempt import Attempt
+from perennial.evals.judge import Judge
+from perennial.evals.scoring import Scoring
 from perennial.evals.subjects import INERT, Subject, start
+from perennial.evals.tasks import read_suite
+from perennial.models.provider import Providers
 from perennial.testing import ScriptedModel, ScriptedServer, call
 from tests import hosts
 from tests.cli.command import run
@@ -171,6 +175,17 @@ async def test_a_dockerfile_is_built_and_commands_and_a_judge_score_it(
         trial
     )
     assert (trial.outcome, trial.reward, trial.scores[1].detail) == ("failed", 2 / 3, "So it is.")
+
+
+async def test_a_judge_that_gives_no_verdict_is_paid_for_all_the_same(suite):
+    [task] = read_suite(write_task(suite, toml=f'{TINY}{SCORER}judge = "It is kind."', test=None))
+    with ScriptedServer(ScriptedModel(lambda prompt: "I cannot say.")) as server:
+        catalog = {"j": Model("j", base_url=server.url, price={"input": 1, "output": 1})}
+        async with Providers() as providers:
+            scoring = Scoring(task, b"", Attempt(), Judge(providers, catalog, "j"))
+            with pytest.raises(PerennialError, match=r"no verdict.*I cannot say"):
+                await scoring.scores(None)
+    assert scoring.usd > 0
 
 
 async def test_an_interrupted_run_resumes_and_then_gates_another(host, deployment, suite):

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from perennial.authoring.model import Model, profile_of
@@ -35,11 +35,17 @@ class Judge:
         self._providers, self._catalog, self._override = providers, catalog, override
 
     async def verdict(
-        self, criteria: str, model: str | None, task: str, attempt: Attempt, files: Mapping[str, str | None]
-    ) -> tuple[bool, str, float]:
-        """Whether it passes, why, and what asking cost."""
+        self,
+        criteria: str,
+        model: str | None,
+        task: str,
+        attempt: Attempt,
+        files: Mapping[str, str | None],
+        on_cost: Callable[[float], None],
+    ) -> tuple[bool, str]:
+        """Whether it passes, and why. `on_cost` gets the dollars of each call, also if no verdict comes."""
         name = self._override or model or ""
-        chosen, usd, problem = self._catalog.get(name) or Model(name), 0.0, ""
+        chosen, problem = self._catalog.get(name) or Model(name), ""
         evidence = {
             "task": task,
             "steps": _ends("\n".join(attempt.transcript)),
@@ -55,14 +61,14 @@ class Judge:
                 render_version=RENDER_VERSION,
             )
             answer, usage = await self._providers.call(chosen, request, intent, lambda _: None)
-            usd += (usage and usage.usd) or 0
+            on_cost((usage and usage.usd) or 0)
             if isinstance(answer, e.ModelFailed):
                 problem = answer.error
                 if answer.failure not in ("transient", "rate_limited") or number == _ATTEMPTS:
                     break
                 await asyncio.sleep(min((answer.retry_after_ms or 500 * 2**number) / 1000, 60))
             elif found := _read(answer.text):
-                return *found, usd
+                return found
             else:
                 problem = f"It answered {shorten(answer.text, 200)!r}."
         raise PerennialError(f"The judge {name} gave no verdict. {problem}")

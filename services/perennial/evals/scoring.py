@@ -56,12 +56,14 @@ class Scoring:
         for scorer in scorers:
             if scorer.judge and self._judge:
                 files = {path: self._files[path] for path in scorer.files}
-                passed, why, usd = await self._judge.verdict(
-                    scorer.judge, scorer.model, task.instruction, self._attempt, files
+                passed, why = await self._judge.verdict(
+                    scorer.judge, scorer.model, task.instruction, self._attempt, files, self._spend
                 )
-                self.usd += usd
                 self._scores.append(Score(scorer=scorer.name or "judge", reward=passed, detail=why))
         return self._scores
+
+    def _spend(self, usd: float) -> None:
+        self.usd += usd
 
     async def _on_computer(self, copy: Copy, can_copy_again: bool) -> None:
         scorers, seconds, missing = self._task.ours.scorers, None, None
