@@ -10,9 +10,13 @@ import pytest
 from perennial import PerennialError
 from perennial.core import events as e
 from perennial.core import feedback as f
+from perennial.core.messages import Declared
+from perennial.core.owners import Owner
+from perennial.core.rules import Rules
+from perennial.log.control import key_of
 from perennial.settings import Settings
 from perennial.tasks import first_of
-from perennial.telemetry import census, endpoint, ledger, metrics
+from perennial.telemetry import budgets, census, endpoint, ledger, metrics
 from tests.telemetry.scraping import free_address, scrape, status
 from tests.telemetry.shipped import ROOT
 from tests.waiting import until
@@ -107,6 +111,16 @@ async def test_an_address_that_cannot_be_served_is_a_clear_error(served):
     for address, reason in (served, "already in use"), ("127.0.0.1:99999", "at most 65535"):
         with pytest.raises(PerennialError, match=f"{address}: .*{reason}.*PERENNIAL_METRICS"):
             await endpoint.serve(Settings(metrics=address), lambda: True)
+
+
+@pytest.mark.parametrize(("whose", "shown"), [("acme/more", 10), ("more", 99)])
+def test_only_the_platforms_budget_raises_the_limit_that_is_shown_for_a_definition(whose, shown):
+    own = e.Limit(scope="definition", meter="usd", per="day", amount=10)
+    declared, rules = Declared(definition="acme/shop", limits=[own]), Rules()
+    higher = e.Limit(scope="definition:acme/shop", meter="usd", per="day", amount=99)
+    rules.apply(0, key_of(declared), declared)
+    rules.apply(1, key_of(higher, Owner("kubernetes", "Budget", whose).issuer), higher)
+    assert [each.amount for each in budgets._shared_limits(rules).values()] == [shown]
 
 
 def test_the_manual_lists_every_metric_with_its_labels():

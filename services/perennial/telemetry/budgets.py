@@ -42,16 +42,22 @@ async def look(balances: Balances, rules: Rules) -> None:
 
 
 def _shared_limits(rules: Rules) -> dict[Labels, Limit]:
-    """An operator's limit replaces a definition's own, and of two operators' the lower binds."""
+    """An operator's limit replaces a definition's own, and a tenant's only adds one. Of several, the lowest binds."""
     declared = [
         limit.model_copy(update={"scope": f"definition:{each.definition}"})
         for each in rules.declared.values()
         for limit in each.limits
         if limit.scope == "definition"
     ]
-    given = [limit for limits in rules.limits.values() for limit in limits.values()]
+    replaced = set(map(_labels, rules.overriding(rules.limits)))
+    binding = [limit for limit in declared if _labels(limit) not in replaced]
+    binding += [limit for limits in rules.limits.values() for limit in limits.values()]
     return {
-        (limit.scope, limit.meter, limit.per): limit
-        for limit in declared + sorted(given, key=lambda limit: -limit.amount)
+        _labels(limit): limit
+        for limit in sorted(binding, key=lambda limit: -limit.amount)
         if limit.per != "turn" and limit.scope.partition(":")[0] in ("fleet", "tenant", "definition")
     }
+
+
+def _labels(limit: Limit) -> Labels:
+    return limit.scope, limit.meter, limit.per
