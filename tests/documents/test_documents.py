@@ -11,7 +11,7 @@ from perennial.documents.agent_definition import AgentDefinition
 from perennial.documents.bundle import Bundle
 from perennial.documents.kinds import KINDS
 from perennial.documents.making import agent_of
-from perennial.documents.secret import secrets_in
+from perennial.documents.secret import Secret, secrets_in
 from perennial.settings import Settings
 from tests.operator.keeping import KEY, document, ref
 
@@ -139,6 +139,14 @@ def test_names_and_secrets_belong_to_their_namespaces(tmp_path):
     assert bundle.secret("", named) == "hunter2"
     with pytest.raises(PerennialError, match="same namespace"):
         bundle.secret("acme", named)
+
+
+def test_a_secrets_file_that_is_too_long_is_refused_and_not_cut(tmp_path):
+    (file := tmp_path / "keys").write_text("a" * 8190 + "\nb")
+    assert Secret(file=file).read()[-1] == "b"
+    file.write_text("a" * 8190 + "\nbut this goes on")  # Cut, it would have the key "b".
+    with pytest.raises(PerennialError, match="over the limit of 8,192 bytes"):
+        Secret(file=file).read()
 
 
 def test_sealed_secrets_open_only_for_their_own_document():

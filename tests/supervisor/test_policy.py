@@ -84,6 +84,9 @@ def test_a_file_as_people_save_it_works(load):
         (f'[channels.ops]\nurl_file = "https://example.com/{SECRET}"', "No such file"),
         (f'[channels.ops]\nurl = "https://example.com"\nsecret = "{SECRET}"', "has no 'secret'.*secret_file"),
         ('[channels.ops]\nurl = "https://example.com"\nsecret_file = "supervision.toml"', "must be whsec_"),
+        pytest.param(
+            '[channels.ops]\nurl_file = "supervision.toml"\n' + "#" * 9000, "8,192 bytes", id="long"
+        ),
         ('[channels.ops]\nagent = "not an id"', "not a valid agent ID"),
         ('[channels.ops]\nagent = "ada"\nkinds = ["approvals"]', "should be 'approval'"),
         ("version = 1".encode("utf-16"), "not UTF-8"),

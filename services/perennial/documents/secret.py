@@ -73,12 +73,20 @@ class Secret(Table):
             raise PerennialError("A `secretKeyRef` needs the operator, or `perennial dev`.")
         if not self.file:
             return os.environ.get(self.env or "", "")
-        try:
-            with self.file.open(encoding="utf-8-sig") as opened:
-                return opened.read(MAX_SECRET_BYTES)
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise PerennialError(f"Its file cannot be read: {reason}.") from None
+        return read_secret_file(self.file, "Its file cannot be read")
+
+
+def read_secret_file(file: Path, failure: str) -> str:
+    """An error starts with `failure`, and has no path, in case the secret itself was put in its place."""
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_SECRET_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise PerennialError(f"{failure}: {reason}.") from None
+    if len(text.encode()) > MAX_SECRET_BYTES:  # Cut short, the start of its last line would pass for a key.
+        raise PerennialError(f"{failure}: it is over the limit of {MAX_SECRET_BYTES:,} bytes.")
+    return text
 
 
 def secrets_in(value: object, path: str = "spec") -> Iterator[tuple[str, Secret]]:

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 
 from perennial.core.errors import PerennialError
 from perennial.core.messages import Notice
+from perennial.documents.secret import read_secret_file
 from perennial.log.kafka import Kafka
 from perennial.supervisor.notices.channel import ChannelTable
 from perennial.supervisor.table import Word
 from perennial.webhooks import Receiver, slack_payload, standard_payload
-
-_MAX_SECRET_BYTES = 8192
 
 
 class WebhookTable(ChannelTable):
@@ -38,12 +37,8 @@ class WebhookTable(ChannelTable):
             return value
         if (file := getattr(self, f"{name}_file")) is None:
             return None
-        try:
-            with (folder / Path(file).expanduser()).open(encoding="utf-8-sig") as opened:
-                return opened.read(_MAX_SECRET_BYTES).strip()
-        except (OSError, ValueError, RuntimeError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not a file of UTF-8 text"
-            raise PerennialError(f"Cannot read the {name}_file of {title}: {reason}.") from None
+        path = folder / os.path.expanduser(file)  # noqa: PTH111
+        return read_secret_file(path, f"Cannot read the {name}_file of {title}").strip()
 
 
 class Webhook:
