@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +37,11 @@ def scratch() -> Iterator[Path]:
     """A folder on disk. /tmp is often in memory, where a flush costs nothing."""
     with tempfile.TemporaryDirectory(prefix="perennial-bench-", dir="/var/tmp") as folder:
         yield Path(folder)
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    """The bytes of those that are files."""
+    return sum(each.stat().st_size for each in paths if each.is_file())
 
 
 @contextmanager

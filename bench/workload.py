@@ -11,12 +11,15 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import aiohttp
 import psutil
 
 from bench.model import Receipt, request_text
 from perennial.core.errors import PerennialError
+
+T = TypeVar("T")
 
 INSTRUCTIONS = "You look up records with the tool, and then answer."
 TOOL_CALLS = 5
@@ -120,7 +123,7 @@ async def waiting(system: System, load: Load) -> Figures:
     process, began = psutil.Process(system.pid), time.monotonic()
     idle = process.memory_info().rss
     async with asyncio.TaskGroup() as group, aiohttp.ClientSession() as stub:
-        turns = []
+        turns: list[asyncio.Task[Receipt]] = []
         while True:
             async with stub.get(system.model_url or "") as counts:
                 if (held := (await counts.json())["open_requests"]) == load.waiting:
@@ -135,6 +138,17 @@ async def waiting(system: System, load: Load) -> Figures:
         for turn in turns:
             turn.cancel()
     return {"MB": resident / 1e6, "MB when idle": idle / 1e6, "s to start them": seconds}
+
+
+async def repeated(job: Callable[[], Awaitable[T]], times: int, at_once: int) -> list[T]:
+    """As one ends the next begins, so `at_once` are under way until the last few."""
+
+    async def one_after_another() -> list[T]:
+        return [await job() for _ in left]
+
+    left = iter(range(times))
+    shares = await asyncio.gather(*(one_after_another() for _ in range(at_once)))
+    return [each for share in shares for each in share]
 
 
 async def checked(

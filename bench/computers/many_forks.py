@@ -15,6 +15,8 @@ FORKS = 200
 
 
 async def measure(load: Load) -> dict[str, Figures]:
+    peak = 0.0
+
     def added() -> float:
         return float(before - psutil.virtual_memory().available) / 1e6
 
@@ -26,7 +28,6 @@ async def measure(load: Load) -> dict[str, Figures]:
 
     async with host(share_memory="true") as rig:
         await rig.edit(parent := await rig.client.create("web-app"), "Forked")
-        peak = 0.0
         await asyncio.sleep(3)
         before, began = psutil.virtual_memory().available, time.monotonic()
         watching = asyncio.create_task(watch())

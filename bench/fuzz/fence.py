@@ -41,7 +41,7 @@ _state = _State()
 @contextmanager
 def fenced() -> Iterator[None]:
     """No look-up, connection or process, and no write but in a `scratch` folder. It holds for this thread."""
-    _state.trespasses = trespasses = []
+    _state.trespasses = trespasses = list[str]()
     try:
         with patch.object(sys, "dont_write_bytecode", True):
             yield
@@ -71,9 +71,10 @@ def scratch() -> Iterator[Path]:
         _check_path(path, follow_symlinks)  # Its audit event does not say whether it follows.
         _utime(path, *times, follow_symlinks=follow_symlinks, **more)
 
-    stand_ins = {"chown": following, "chmod": following, "lchown": not_following, "utime": utime}
     try:
-        with patch.multiple(os, mknod=node, mkfifo=node, **stand_ins):
+        with patch.multiple(
+            os, mknod=node, mkfifo=node, chown=following, chmod=following, lchown=not_following, utime=utime
+        ):
             yield folder
     finally:
         _state.folder = outer

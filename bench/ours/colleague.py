@@ -31,7 +31,12 @@ class Colleague(InProcess):
     """It also writes summaries, and sleeps when told to."""
 
     async def call(
-        self, model: Model, request: bytes, intent: ModelCalled, on_text: Callable[[str], None]
+        self,
+        model: Model,
+        request: bytes,
+        intent: ModelCalled,
+        on_text: Callable[[str], None],
+        on_bytes: Callable[[bytes], None] | None = None,
     ) -> tuple[ModelAnswered, Usage]:
         text, calls = "", tuple[ToolCall, ...]()
         if intent.summarises:

@@ -62,13 +62,7 @@ async def measure(load: Load) -> dict[str, Figures]:
                 while life.state.seq < events:
                     await life.turn()
             sizes[name] = life.state.seq
-        given = {
-            "home": rig.settings.home,
-            "kafka": rig.settings.kafka,
-            "redis": rig.settings.redis.get_secret_value(),
-        }
-        given |= {"listen": address, "admin_token": token}
-        env = {f"PERENNIAL_{name.upper()}": str(value) for name, value in given.items()}
+        env = rig.env | {"PERENNIAL_LISTEN": address, "PERENNIAL_ADMIN_TOKEN": token}
         gateway = Process([sys.executable, "-m", "perennial", "gateway"], env=env)
         try:
             await _ready(f"http://{address}/readyz")
@@ -101,21 +95,22 @@ async def _visit(browser: Browser, agent: str, token: str, events: int) -> Figur
                 loads.append(await page.evaluate("usable"))
         figures[f"{name} loads"] = statistics.median(loads)
 
-    jumps, steps, places = [], [], range(10, events, 2)  # The first few have no prompt yet.
+    jumps, steps = list[list[float]](), list[list[float]]()
+    places = range(10, events, 2)  # The first few have no prompt yet.
     async with await _opened(browser, f"{agent}/time?token={token}") as page:
         await page.evaluate("usable")
         for seq in random.Random(0).sample(places, min(JUMPS, len(places))):
             for times, to in (jumps, seq), (steps, seq - 1):
                 await page.wait_for_timeout(_PAUSE_MS)
                 times.append(await page.evaluate(_SLIDE, to))
-    for name, times in (
+    for name, waits in (
         ("Jump", [t[0] for t in jumps]),
         ("Jump, with prompt", [t[1] for t in jumps]),
         ("Step, with prompt", [t[1] for t in steps]),
     ):
         figures |= {
-            f"{name}, p50": statistics.median(times),
-            f"{name}, p95": statistics.quantiles(times, n=20)[-1],
+            f"{name}, p50": statistics.median(waits),
+            f"{name}, p95": statistics.quantiles(waits, n=20)[-1],
         }
     return figures
 

@@ -56,11 +56,9 @@ class Gateway:
 
     def __init__(self, rig: Rig, stack: AsyncExitStack) -> None:
         self.address, self._token = (LOOPBACK, free_port()), secrets.token_hex(20)
-        env = {"PERENNIAL_HOME": str(rig.settings.home), "PERENNIAL_KAFKA": rig.settings.kafka or ""}
-        env["PERENNIAL_REDIS"] = rig.settings.redis.get_secret_value() if rig.settings.redis else ""
-        env |= {"PERENNIAL_LISTEN": "{}:{}".format(*self.address), "PERENNIAL_ADMIN_TOKEN": self._token}
+        env = {"PERENNIAL_LISTEN": "{}:{}".format(*self.address), "PERENNIAL_ADMIN_TOKEN": self._token}
         env |= {"PERENNIAL_REQUEST_RATE": str(FOLLOWERS), "PERENNIAL_LOG_FORMAT": "text"}
-        child = Process([sys.executable, "-m", "perennial", "gateway"], env=env)
+        child = Process([sys.executable, "-m", "perennial", "gateway"], env=rig.env | env)
         stack.callback(child.kill)
         self.process = psutil.Process(child.pid)
 

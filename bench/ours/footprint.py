@@ -3,14 +3,13 @@
 Agents are sealed, so nothing compresses. A round is a model call, and a tool call with a result of 2,000 bytes.
 """
 
-import asyncio
 import secrets
-from pathlib import Path
 
 from redis.asyncio import Redis
 
 from bench.ours.rig import Rig
-from bench.workload import Figures, Load, checked
+from bench.servers import size_of
+from bench.workload import Figures, Load, checked, repeated
 
 CASES = {"One answer": (5000, 0), "100 rounds": (100, 100)}
 
@@ -20,23 +19,15 @@ async def measure(load: Load) -> dict[str, Figures]:
 
 
 async def _each_of(agents: int, rounds: int, load: Load) -> Figures:
-    async def one_after_another() -> None:
-        for _ in left:
-            await checked(rig.turn, rounds)
-
     async def sizes() -> Figures:
         async with Redis.from_url(rig.local.redis) as redis:
             in_redis = (await redis.info("memory"))["used_memory_dataset"]
-        in_kafka, in_store = _size(rig.local.servers["kafka"].folder, "perennial.*/*.log"), _size(store, "*")
+        in_kafka = size_of(rig.local.servers["kafka"].folder.rglob("perennial.*/*.log"))
+        in_store = size_of((rig.settings.home / "store").rglob("*"))
         return {"Redis": in_redis, "Kafka": in_kafka, "Object store": in_store}
 
     async with Rig.start(PERENNIAL_ENCRYPTION_KEY=secrets.token_urlsafe(32)) as rig:
-        store, left = rig.settings.home / "store", iter(range(agents))
         executor, before = await rig.executor(None), await sizes()
-        await asyncio.gather(*(one_after_another() for _ in range(load.agents)))
+        await repeated(lambda: checked(rig.turn, rounds), agents, load.agents)
         await rig.retire(executor)
         return {name: (size - before[name]) / agents for name, size in (await sizes()).items()}
-
-
-def _size(folder: Path, pattern: str) -> int:
-    return sum(each.stat().st_size for each in folder.rglob(pattern) if each.is_file())

@@ -7,39 +7,38 @@ Each row is about 12,000 calls. Usual is `--agents` new agents at once, each wit
 import asyncio
 import secrets
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bench import servers
+from bench.model import Receipt
 from bench.ours.rig import Rig, processor_seconds
-from bench.workload import LONG_TOOL_CALLS, TOOL_CALLS, Figures, Load, checked
+from bench.workload import LONG_TOOL_CALLS, TOOL_CALLS, Figures, Load, checked, repeated
 from perennial import Budget
 
 CALLS, MESSAGE_BYTES = 12_000, 2000
+
+Work = Callable[[], Awaitable[list[Receipt]]]
 
 
 async def measure(load: Load) -> dict[str, Figures]:
     async def turns(
         at_once: int = load.agents, rounds: int = TOOL_CALLS, size: int = MESSAGE_BYTES
-    ) -> Counter[str]:
-        async def one_after_another() -> None:
-            for _ in left:
-                receipt = await checked(rig.turn, rounds, padding=secrets.token_urlsafe(size * 3 // 4))
-                done.update(calls=receipt.calls, bytes=receipt.request_bytes)
+    ) -> list[Receipt]:
+        async def turn() -> Receipt:
+            return await checked(rig.turn, rounds, padding=secrets.token_urlsafe(size * 3 // 4))
 
-        left, done = iter(range(CALLS // (rounds + 1))), Counter[str]()
-        await asyncio.gather(*(one_after_another() for _ in range(at_once)))
-        return done
+        return await repeated(turn, CALLS // (rounds + 1), at_once)
 
-    async def cost_of(work: Callable[[], Awaitable[Counter[str]]]) -> Figures:
+    async def cost_of(work: Work) -> Figures:
         before, began = {name: processor_seconds(each) for name, each in processes.items()}, time.monotonic()
-        done = await work()
+        receipts = await work()
         seconds = time.monotonic() - began
         await asyncio.sleep(2)  # The supervisor and Redis follow behind.
         spent = {name: processor_seconds(each) - before[name] for name, each in processes.items()}
-        pace = {"Tokens a prompt": done["bytes"] / 4 / done["calls"], "Calls/s": done["calls"] / seconds}
-        return pace | {name: each * 1000 / done["calls"] for name, each in spent.items()}
+        calls, sent = sum(each.calls for each in receipts), sum(each.request_bytes for each in receipts)
+        pace = {"Tokens a prompt": sent / 4 / calls, "Calls/s": calls / seconds}
+        return pace | {name: each * 1000 / calls for name, each in spent.items()}
 
     with servers.stub("--chunks=200") as model_url:
         async with (
@@ -52,7 +51,7 @@ async def measure(load: Load) -> dict[str, Figures]:
             }
             await client.set_budget(Budget(tokens=10**13, per="day"), fleet=True)
             await turns()  # The broker's JVM compiles meanwhile.
-            cases = {
+            cases: dict[str, Work] = {
                 "Usual": turns,
                 "Ten times the agents at once": partial(turns, at_once=10 * load.agents),
                 "Ten times the message": partial(turns, size=10 * MESSAGE_BYTES),

@@ -59,8 +59,8 @@ async def measure(load: Load) -> dict[str, Figures]:
             packs = list(home.rglob("*.pack"))
             index = home.glob(f"**/{folder_of(history.namespace, 'ada')}/*/*")
             rows[f"{events:,} events in {len(packs):,} packs"] = figures | {
-                "Index, MB": sum(file.stat().st_size for file in index) / 1e6,
-                "Packs, MB": sum(file.stat().st_size for file in packs) / 1e6,
+                "Index, MB": servers.size_of(index) / 1e6,
+                "Packs, MB": servers.size_of(packs) / 1e6,
             }
     return rows
 
@@ -161,8 +161,8 @@ async def _project(kafka: Kafka, history: History, pack_bytes: int, small: bool)
     state, changes, written = await history.state("ada"), Changes(), cursor.offset
     async for records in kafka.read(topic, 0, cursor.offset, end):
         for record in filter(cursor.accept, records):
-            event = await kafka.codec.event(record.value(), "ada", state.seq + 1)
-            changes.add(state := fold(state, event), record.value())
+            event = await kafka.codec.event(value := record.value() or b"", "ada", state.seq + 1)
+            changes.add(state := fold(state, event), value)
             if len(changes.events) == SMALL_PACK or cursor.offset == end:
                 await history.shelves[0].projection.append(written, cursor, changes)
                 await pack(history, 0)

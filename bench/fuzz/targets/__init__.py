@@ -9,4 +9,5 @@ NAMES = [module.name for module in iter_modules(__path__)]
 
 
 def load(name: str) -> Target:
-    return import_module(f"{__name__}.{name}").TARGET
+    target: Target = import_module(f"{__name__}.{name}").TARGET
+    return target

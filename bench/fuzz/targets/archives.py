@@ -39,8 +39,8 @@ def _member(name: str, type: bytes = tarfile.REGTYPE, content: bytes = b"", **fi
     member = tarfile.TarInfo(name)
     for field, value in {"type": type, "size": len(content), **fields}.items():
         setattr(member, field, value)
-    format = tarfile.PAX_FORMAT if member.pax_headers else tarfile.GNU_FORMAT
-    return member.tobuf(format) + content + bytes(-len(content) % 512)
+    header = member.tobuf(tarfile.PAX_FORMAT if member.pax_headers else tarfile.GNU_FORMAT)
+    return header + content + bytes(-len(content) % 512)
 
 
 _FILE = _member("app/f", content=b"hi")

@@ -5,10 +5,9 @@ lifts no kill. A schema that it publishes never keeps another record from being 
 """
 
 from contextlib import suppress
-from types import SimpleNamespace as Stub
 
 from bench.fuzz.harness import Target
-from bench.fuzz.stand_ins import finish, kafka_record
+from bench.fuzz.stand_ins import Stub, finish, kafka_record
 from perennial.core.events import Limit, Switch
 from perennial.core.messages import Applied, Control, Declared, WriterSchema
 from perennial.core.scopes import check_scope
@@ -25,7 +24,7 @@ async def _obey(data: bytes) -> bool:
 
     key, _, value = data.partition(b"\n")
     codec, entry = Codec(None, published), None
-    controls = Controls(Stub(codec=codec, layout=None), None)
+    controls = Controls(Stub(codec=codec, layout=None), Stub())
     with suppress(Undecodable):
         entry = await controls._read(value)
     await controls._apply([kafka_record(key, value)])

@@ -6,13 +6,12 @@ It is refused with a reason, or becomes an event that fits a Kafka record and re
 import json
 from contextlib import suppress
 from io import BytesIO
-from types import SimpleNamespace as Stub
 from typing import Any
 
 from fastavro import schemaless_writer
 
 from bench.fuzz.harness import Target
-from bench.fuzz.stand_ins import finish, kafka_record
+from bench.fuzz.stand_ins import Stub, finish, kafka_record
 from perennial.core.events import Blob, Event
 from perennial.core.ids import check_agent
 from perennial.core.messages import InboxMessage
@@ -66,10 +65,10 @@ class _Intake(Intake):
 
 
 class _Residents:
-    def __init__(self, everyone: Stub) -> None:
+    def __init__(self, everyone: Any) -> None:
         self._everyone = everyone
 
-    def __getitem__(self, agent: str) -> Stub:
+    def __getitem__(self, agent: str) -> Any:
         return self._everyone
 
     async def load(self, *_: object, **__: object) -> None:

@@ -7,6 +7,7 @@ folder is written or linked to, and no file gets an owner outside the sandboxes'
 import json
 import stat
 from contextlib import suppress
+from typing import Any
 
 from bench.fuzz.fence import scratch
 from bench.fuzz.harness import Target
@@ -33,7 +34,7 @@ def check(data: bytes) -> bool:
     return False
 
 
-def _entry(path: str, mode: int = FILE, **fields: object) -> Entry:
+def _entry(path: str, mode: int = FILE, **fields: Any) -> Entry:
     return Entry(path, mode, 0, 0, 1, "", {}, [])._replace(**fields)
 
 

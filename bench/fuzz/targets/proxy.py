@@ -6,14 +6,14 @@ secret goes only to that gateway's server, and never back to the sandbox. Server
 
 import asyncio
 from ipaddress import IPv6Address, ip_address, ip_network
-from types import SimpleNamespace as Stub
+from typing import Any
 from unittest.mock import patch
 
 import h11
 
 from bench.fuzz.harness import Target
 from bench.fuzz.mutations import pieces
-from bench.fuzz.stand_ins import finish
+from bench.fuzz.stand_ins import Stub, finish
 from sandboxd.destinations import Destinations
 from sandboxd.network import egress
 from sandboxd.network.gateways import Route
@@ -95,7 +95,8 @@ async def _serve(data: bytes) -> bool:
         dialled.append((host, server := _Stream(response if len(dialled) < 4 else b"")))
         return server, server
 
-    proxy, client = egress.Egress(NETWORK), _Stream(request, patience=10)
+    proxy = egress.Egress(NETWORK)
+    client: Any = _Stream(request, patience=10)
     with (
         patch.object(asyncio.get_running_loop(), "getaddrinfo", look_up),
         patch.multiple(asyncio, open_connection=dial, start_server=lambda *_, **__: asyncio.sleep(0)),

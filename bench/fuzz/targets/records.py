@@ -5,6 +5,7 @@ so their folders are inside the cache.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from pydantic import BaseModel
@@ -16,7 +17,7 @@ from sandboxd.errors import Corrupt
 from sandboxd.storage.records import Manifest, OpenPort, Record, Records, SourceLayer
 from sandboxd.storage.splits import SplitRecord, count_visitors, read_split
 
-READERS = {
+READERS: dict[str, Callable[[Objects], BaseModel | None]] = {
     "checkpoints/a/1": lambda store: Records(store).manifest("a@1"),
     "sandboxes/a/000000000001": lambda store: Records(store).sandbox("a"),
     "templates/a": lambda store: Records(store).template("a"),
@@ -38,7 +39,8 @@ def check(data: bytes) -> bool:
             continue
         if found:
             written = found.model_dump_json()
-            assert read(Objects({path: written.encode()})).model_dump_json() == written
+            again = read(Objects({path: written.encode()}))
+            assert again and again.model_dump_json() == written
             assert all(re.fullmatch("[0-9a-f]{64}", name) for name in _chunks_in(found))
             accepted = True
     return accepted

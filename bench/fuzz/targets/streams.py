@@ -6,12 +6,12 @@ The live text is the answer's, and no failure holds the key.
 
 import json
 from collections.abc import AsyncIterator, Iterable
-from types import SimpleNamespace as Stub
+from typing import Any
 
 from bench.fuzz.harness import Target
 from bench.fuzz.mutations import pieces
-from bench.fuzz.stand_ins import finish
-from perennial.authoring.model import Model
+from bench.fuzz.stand_ins import Stub, finish
+from perennial.authoring.model import Model, profile_of
 from perennial.core.events import Event, ModelAnswered, ModelCalled
 from perennial.log.schemas import versions
 from perennial.log.writer import MAX_RECORD_BYTES
@@ -29,7 +29,7 @@ async def _call(line: str, chunks: Iterable[bytes]) -> Event:
     api, status, wait = [*line.split(" ", 2), "", ""][:3]
     api = api if api in READERS else "chat"
 
-    async def opened(*_: object) -> Stub:
+    async def opened(*_: object) -> Any:
         if len(status) == 3 and status.isdecimal() and int(status) >= 300:
             raise refusal(int(status), {"retry-after": wait}, b"".join(chunks)[:65_536])
         return Stub(aclose=closed)
@@ -41,11 +41,18 @@ async def _call(line: str, chunks: Iterable[bytes]) -> Event:
         for chunk in chunks:
             yield chunk
 
-    providers, live = Providers(), []
+    providers, live = Providers(), list[str]()
     price = Price({"input": 1, "output": 2})
     providers._routes[MODEL, api] = _Route(Endpoint(MODEL, api), Stub(open=opened, chunks=body), price)
     asked = Stub(api=api, headers="{}", streams=True)
-    intent = ModelCalled.model_construct(step="ada@1", attempt=1, for_harness=asked)
+    intent = ModelCalled.model_construct(
+        step="ada@1",
+        attempt=1,
+        definition="d",
+        profile=profile_of(MODEL),
+        render_version=1,
+        for_harness=asked,
+    )
     outcome, usage = await providers.call(MODEL, b"{}", intent, live.append)
     if not isinstance(outcome, ModelAnswered):
         assert KEY not in outcome.error

@@ -45,7 +45,7 @@ def _hook(scheme: str) -> _Hook:
         | per,
         {"unless": {"sender.type": "Bot"}, "agent": "c", "definition": "d"} | per,
     ]
-    spec = {"source": source, "secrets": [{"env": "UNUSED"}], "rules": rules}
+    spec: dict[str, object] = {"source": source, "secrets": [{"env": "UNUSED"}], "rules": rules}
     spec |= {"reply": {"token": {"env": "UNUSED"}}} if source in ("github", "slack") else {}
     metadata = {"name": "h" * 63, "namespace": "acme"}
     trigger = Trigger(apiVersion="perennial.dev/v1", kind="Trigger", metadata=metadata, spec=spec)
