@@ -24,6 +24,20 @@ async def test_piped_lines_are_each_answered_and_a_failed_turn_exits_1(perennial
     assert (result.status, result.err) == (1, "error: 1 turn of ada failed.\n")
 
 
+async def test_a_piped_line_that_is_discarded_fails_at_once(perennial, deployment, shop):
+    await deployment.client.pause("ada")
+
+    async def discard():
+        await deployment.wait_for("ada", "message_received")
+        await deployment.client.resume("ada", discard=True)
+
+    result, _ = await asyncio.gather(perennial("chat", "ada", "--timeout=20", stdin=b"one\ntwo\n"), discard())
+
+    assert result.err.endswith("error: 1 turn of ada failed.\n")
+    discarded, answer = result.out.splitlines()
+    assert (result.status, discarded.startswith("  ! Discarded"), answer) == (1, True, "re: two")
+
+
 async def test_on_a_terminal_a_line_typed_during_a_tool_steers_the_turn(deployment):
     @tool
     async def work() -> str:

@@ -10,7 +10,7 @@ from uuid import uuid4
 from perennial.cli.inputs import decode
 from perennial.cli.narration import describe_call, detail, is_trouble
 from perennial.cli.send import why_delayed
-from perennial.cli.terminal import Part, counted, err, notice, say, styled, write
+from perennial.cli.terminal import Part, counted, err, notice, one_line, say, styled, write
 from perennial.client import Client
 from perennial.core import events as e
 from perennial.core.errors import NoAnswer
@@ -150,12 +150,20 @@ class _Chat:
             case e.MessagesAdmitted() if body.steer:
                 self._admitted |= self._received
                 self._received.clear()
+            case e.MessagesDiscarded() if body.steer and self._received:
+                self._screen.aside((f"  ! {one_line(body.reason)}", "red"))
+                self.failures += 1
+                self._received.clear()
+                self._settle()
             case e.TurnEnded():
                 self.failures += bool(self._admitted) and body.status != "answered"
                 self._admitted.clear()
-                if not (self._sent or self._received):
-                    self._answered.set()
-                    self._invite()
+                self._settle()
+
+    def _settle(self) -> None:
+        if not (self._sent or self._received or self._admitted):
+            self._answered.set()
+            self._invite()
 
     def _invite(self) -> None:
         if self.interactive:
