@@ -4,6 +4,7 @@ import pytest
 
 from perennial import Agent, Client, NoAnswer, PerennialError
 from perennial.core.state import State
+from perennial.history.directory import Summary
 from perennial.history.reader import NotFound
 from perennial.testing import ScriptedModel
 
@@ -57,12 +58,14 @@ async def test_an_answer_is_found_though_redis_goes_back_in_time_meanwhile(deplo
 async def test_a_fork_is_awaited_through_a_redis_that_goes_back_in_time(deployment, monkeypatch):
     await deployment.executor(Agent("a", model="m"), model=ScriptedModel("hello"))
     await (client := deployment.client).ask("ada", "hi")
-    state_of, sightings = client._history.state, count(1)
+    glance, sightings = client._history._glance, count(1)
 
     async def forgetful(agent):
-        state = await state_of(agent)
-        return State(agent) if agent == "bob" and state.seq and next(sightings) == 2 else state
+        """The read of the first event, just after the state has shown that there is one."""
+        if agent == "bob" and next(sightings) == 1:
+            return Summary.of(State(agent)), None
+        return await glance(agent)
 
-    monkeypatch.setattr(client._history, "state", forgetful)
+    monkeypatch.setattr(client._history, "_glance", forgetful)
     assert await client.fork("ada@3", "bob") == "bob@4"
-    assert next(sightings) > 3
+    assert next(sightings) > 2

@@ -67,12 +67,16 @@ async def events_and_words(
             yield early.pop(0)
 
 
-async def _next_events(history: History, agent: str, seq: int, most: int = _MOST) -> list[Event]:
+async def _next_events(history: History, agent: str, seq: int) -> list[Event]:
     async def read() -> list[Event]:
-        last = min((await history.state(agent)).seq, seq + most)
-        return [event async for event in history.events(agent, seq + 1, last)]
+        return await _span(history, agent, seq + 1, min((await history.state(agent)).seq, seq + _MOST))
 
     return await patiently(read)
+
+
+async def _span(history: History, agent: str, first: int, last: int) -> list[Event]:
+    """Raises Stale if Redis has gone back to before `last`."""
+    return [event async for event in history.events(agent, first, last)]
 
 
 def _attempt(words: Words) -> tuple[str, int]:
@@ -83,10 +87,8 @@ async def first_event(history: History, agent: str) -> Event:
     """The first event that is the agent's own, once it has one."""
     while not (state := await patiently(partial(history.state, agent))).seq:
         await asyncio.sleep(POLL_SECONDS)
-    # Redis can go back to an older copy between the two reads.
-    while not (events := await _next_events(history, agent, state.first_seq - 1, 1)):
-        await asyncio.sleep(POLL_SECONDS)
-    return events[0]
+    (first,) = await patiently(partial(_span, history, agent, state.first_seq, state.first_seq))
+    return first
 
 
 async def ending_of(history: History, agent: str, message_id: str, wait: Wait = _poll) -> TurnEnded:
@@ -115,13 +117,11 @@ async def _state_at_known(history: History, agent: str, seq: int) -> State:
 
 
 async def _receipt(history: History, agent: str, message_id: str, wait: Wait) -> tuple[int, MessageReceived]:
-    async def page(last: int) -> list[Event]:
-        return [event async for event in history.events(agent, max(last - _PAGE + 1, 1), last)]
-
     state = await patiently(partial(history.state, agent))
     if has_seen(state.seen, message_id) and not timers.find(state, f"message:{message_id}"):
         for last in range(state.seq, 0, -_PAGE):
-            for past in reversed(await patiently(partial(page, last))):
+            page = await patiently(partial(_span, history, agent, max(last - _PAGE + 1, 1), last))
+            for past in reversed(page):
                 if isinstance(past.body, MessageReceived) and past.body.id == message_id:
                     return past.seq, past.body
     async with aclosing(events_after(history, agent, state.seq, wait)) as events:
