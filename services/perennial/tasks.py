@@ -5,16 +5,18 @@ import contextvars
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from perennial.core.errors import Unavailable
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 log = logging.getLogger(__name__)
 
 _LARGE_BATCH = 50
+_AT_ONCE = 100
 
 
 def now_ms() -> int:
@@ -71,6 +73,14 @@ class Turnstile:
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run the jobs at once. The first to fail cancels the rest, and its own error is raised."""
     return [task.result() for task in await _run_until(asyncio.FIRST_EXCEPTION, jobs)]
+
+
+async def in_batches(job: Callable[[Item], Coroutine[Any, Any, T]], items: Sequence[Item]) -> list[T]:
+    """As `together`, for more requests than a server should get at once."""
+    results: list[T] = []
+    for start in range(0, len(items), _AT_ONCE):
+        results += await together(map(job, items[start : start + _AT_ONCE]))
+    return results
 
 
 async def first_of(*jobs: Coroutine[Any, Any, Any]) -> None:

@@ -18,7 +18,7 @@ from perennial.core.ids import name_of, tenant_of
 from perennial.core.text import clean
 from perennial.history.reader import NotFound
 from perennial.store import Lost, Store
-from perennial.tasks import in_thread, now_ms, together
+from perennial.tasks import in_batches, in_thread, now_ms, together
 
 PART_BYTES, MAX_PARTS = 512 << 10, 128
 MAX_BYTES = PART_BYTES * MAX_PARTS
@@ -109,7 +109,7 @@ class Uploads:
         pin, numbers = await self._pin(name), await self._numbers(name)
         if not numbers:
             raise _none(name)
-        return await together(self._described(name, number, pin) for number in reversed(numbers))
+        return await in_batches(lambda number: self._described(name, number, pin), numbers[::-1])
 
     async def current(self, name: str) -> Upload:
         """What a definition that names no version gets."""

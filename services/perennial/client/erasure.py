@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from perennial import dead_letters
 from perennial.client.connection import ACKNOWLEDGE_SECONDS, Connection
@@ -16,9 +17,8 @@ from perennial.core.ids import tenant_of
 from perennial.core.text import clean
 from perennial.history.directory import Summary
 from perennial.history.reader import NotFound
-from perennial.tasks import in_thread, now_ms, together
+from perennial.tasks import in_batches, in_thread, now_ms, together
 
-_AT_ONCE = 100
 _LEVEL_SECONDS = 10
 
 
@@ -72,13 +72,11 @@ class Eraser(Connection):
     async def erase(self, erasure: Erasure, *, why: str = "", by: str | None = None) -> dict[str, int | None]:
         """It cannot be undone. Returns, for each topic that has copies in the clear, when they are gone, if ever."""
         erased = Erased(by=clean(by or user())[:200], why=clean(why)[:2000])
-        for batch in _batches(erasure.families):
-            await together(map(self._keyring.destroy, batch))
+        await in_batches(self._keyring.destroy, erasure.families)
         try:
             members = await self._stop(set(erasure.families), erased)
         finally:
-            for batch in _batches(erasure.families):
-                await together(map(self._keyring.delete_objects, batch))
+            await in_batches(self._keyring.delete_objects, erasure.families)
         await self._delete_dead_letters([each.id for each in members], erasure.tenant)
         if erasure.computers or any(each.computer for each in members):
             # Also those that were being made just now.
@@ -99,8 +97,8 @@ class Eraser(Connection):
             members = [each for each in await self._everyone() if _root(each) in families]
             if not (waiting := [each.id for each in members if each.family]):
                 return members
-            for batch in _batches([agent for agent in waiting if agent not in told]):
-                await together(self._command(agent, erased) for agent in batch)
+            untold = [agent for agent in waiting if agent not in told]
+            await in_batches(partial(self._command, body=erased), untold)
             told.update(waiting)
             if len(waiting) != left:
                 left, patience = len(waiting), now_ms() + ACKNOWLEDGE_SECONDS * 1000
@@ -118,9 +116,12 @@ class Eraser(Connection):
         """
         store, folders = self._keyring.plain, {dead_letters.folder_of(agent.encode()) for agent in agents}
         whole = tenant and dead_letters.folder_of_tenant(tenant.encode())
-        for path in await store.list(dead_letters.FOLDER):
-            if (folder := path.rpartition("/")[0]) in folders or folder.rpartition("/")[0] == whole:
-                await store.delete(path)
+        theirs = [
+            path
+            for path in await store.list(dead_letters.FOLDER)
+            if (folder := path.rpartition("/")[0]) in folders or folder.rpartition("/")[0] == whole
+        ]
+        await in_batches(store.delete, theirs)
 
     async def _everyone(self) -> list[Summary]:
         """An erasure must not go by a list that is behind."""
@@ -146,7 +147,3 @@ async def _erase_computers(tenant: str, ids: Sequence[str]) -> None:
 
 def _root(summary: Summary) -> str:
     return root_of(summary.id, summary.ancestors)
-
-
-def _batches(names: Sequence[str]) -> list[Sequence[str]]:
-    return [names[start : start + _AT_ONCE] for start in range(0, len(names), _AT_ONCE)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from perennial.client.connection import Connection
 from perennial.client.whom import user
 from perennial.core.errors import PerennialError
-from perennial.tasks import in_thread, together
+from perennial.tasks import in_batches, in_thread
 from perennial.uploads import MAX_BYTES, MAX_UNPACKED_BYTES, PART_BYTES, Upload, Uploads, check_name
 
 # What is the machine's own, or often holds secrets.
@@ -29,7 +29,7 @@ class Harnesses(Connection):
 
     async def harnesses(self) -> list[Upload]:
         """The version of each that a definition gets if it names none."""
-        return await together(map(self._uploads.current, await self._uploads.names(self._reach.tenant)))
+        return await in_batches(self._uploads.current, await self._uploads.names(self._reach.tenant))
 
     async def harness_versions(self, name: str) -> list[Upload]:
         """The newest first."""

@@ -15,7 +15,7 @@ from perennial.core.recurrence import MAX_SECONDS
 from perennial.core.text import clean
 from perennial.history.reader import NotFound
 from perennial.store import Lost, Store
-from perennial.tasks import now_ms, together
+from perennial.tasks import in_batches, now_ms
 
 Role = Literal["viewer", "sender", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)  # Each may do all that those before it may.
@@ -24,7 +24,6 @@ _VERSION = 1
 _ID = re.compile(r"[0-9a-f]{16}")
 _SECRET = re.compile(rf"prn_({_ID.pattern})_[0-9a-f]{{64}}")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._@+:-]{0,99}")
-_AT_ONCE = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,9 +117,7 @@ class TokenStore:
 
     async def all(self) -> list[Token]:
         ids = [path.rpartition("/")[2] for path in await self._store.list(self._folder)]
-        found = []
-        for start in range(0, len(ids), _AT_ONCE):
-            found += await together(map(self.hashed, ids[start : start + _AT_ONCE]))
+        found = await in_batches(self.hashed, ids)
         return sorted((each.token for each in found if each), key=lambda token: token.created)
 
     async def hashed(self, id: str) -> Hashed | None:

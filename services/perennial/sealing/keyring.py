@@ -17,7 +17,7 @@ from perennial.core.state import State
 from perennial.sealing.cipher import Cipher
 from perennial.sealing.key import Key
 from perennial.store import Lost, Store
-from perennial.tasks import together
+from perennial.tasks import in_batches, together
 
 # A process that has not heard of an erasure holds the key for no longer.
 CACHE_SECONDS = 60
@@ -104,9 +104,7 @@ class Keyring:
         self._cache[family] = None
 
     async def delete_objects(self, family: str) -> None:
-        paths = await self.plain.list(self._folder(family))
-        for start in range(0, len(paths), 100):
-            await together(self.plain.delete(path) for path in paths[start : start + 100])
+        await in_batches(self.plain.delete, await self.plain.list(self._folder(family)))
 
     def _fresh(self) -> dict[str, Key | None]:
         if (now := time.monotonic()) > self._cached_since + CACHE_SECONDS or len(self._cache) > _MOST_CACHED:
