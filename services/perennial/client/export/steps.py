@@ -18,7 +18,6 @@ from perennial.core.prompt.messages import cancellation
 
 Json = dict[str, Any]
 
-_FIRST_SCRIPT_CALL = 1000
 _IMAGE_TYPES = {f"image/{name}": f"image/{name}" for name in ("png", "jpeg", "gif", "webp")}
 _IMAGE_TYPES["image/jpg"] = "image/jpeg"
 
@@ -71,7 +70,7 @@ class Steps:
         self._add(event, "user", _content(text, message.attachments), extra)
 
     def _called(self, event: Event, intent: e.ModelCalled) -> None:
-        if not getattr(intent, "summarises", None):
+        if not intent.summarises:
             self.model = intent.profile.model
 
     def _answered(self, event: Event, answer: e.ModelAnswered) -> None:
@@ -93,12 +92,12 @@ class Steps:
 
     def _harness_ready(self, event: Event, ready: e.HarnessReady) -> None:
         extra = present(harness=ready.upload, version=ready.version, task=ready.text)
-        self._round, self._leg = None, event.seq * _FIRST_SCRIPT_CALL
+        self._round, self._leg = None, event.seq * e.INNER_CALLS
         self._add(event, "system", "The harness was given its task.", extra)
 
     def _harness_asked(self, event: Event, asked: e.HarnessAsked) -> None:
         """A harness makes the calls itself, so their results are known only from its next request."""
-        self._leg = event.seq * _FIRST_SCRIPT_CALL
+        self._leg = event.seq * e.INNER_CALLS
         told = {each.provider_id: each.text for each in asked.observations}
         for at, call in enumerate(self._round["tool_calls"] if self._round else ()):
             if (id := call.get("extra", {}).get("provider_id")) in told and (result := self._result(at)):
@@ -109,21 +108,21 @@ class Steps:
             return
         result["content"] = "[interrupted: this call started and has no result, so it may have happened]"
         result["extra"] = present(status="no_result", attempts=start.attempt, edited_arguments=start.edited)
-        if start.call >= _FIRST_SCRIPT_CALL:
+        if start.call >= e.INNER_CALLS:
             result["name"] = start.name
 
-    def _suspended(self, event: Event, script: Any) -> None:
-        for number, call in enumerate(script.calls, event.seq * _FIRST_SCRIPT_CALL):
+    def _suspended(self, event: Event, script: e.ScriptSuspended) -> None:
+        for number, call in enumerate(script.calls, event.seq * e.INNER_CALLS):
             if (result := self._result(number)) is not None:
                 result |= {"name": call.name, "arguments": call.arguments, "extra": {"status": "not_run"}}
 
-    def _waiting(self, event: Event, wait: Any) -> None:
+    def _waiting(self, event: Event, wait: e.CallWaiting) -> None:
         if (result := self._result(wait.call)) is not None:
             result["content"] = "[this call was still waiting for its result]"
             result["extra"] = result.get("extra", {}) | {"status": "no_result"}
 
     def _forked(self, event: Event, fork: e.Forked) -> None:
-        if (call := getattr(fork, "call", None)) is not None and (result := self._result(call)) is not None:
+        if fork.call is not None and (result := self._result(fork.call)) is not None:
             result |= {"content": "[this call made the fork]", "extra": {"status": "ok", "event": event.id}}
 
     def _finished(self, event: Event, end: e.ToolFinished) -> None:
@@ -131,7 +130,7 @@ class Steps:
             self._round, self._answered_before = None, True
             self._add(event, "agent", end.text, {"harness_answer": True})["llm_call_count"] = 0
         elif (result := self._result(end.call)) is not None:
-            result["content"] = _content(end.text, end.attachments if end.call < _FIRST_SCRIPT_CALL else ())
+            result["content"] = _content(end.text, end.attachments if end.call < e.INNER_CALLS else ())
             result["extra"] = (
                 result.get("extra", {}) | {"status": end.status, "event": event.id} | self._stored(end)
             )
@@ -141,7 +140,7 @@ class Steps:
         if not self._round or call == self._leg:
             return None
         results: list[Json] = self._round["observation"]["results"]
-        if call < _FIRST_SCRIPT_CALL:
+        if call < e.INNER_CALLS:
             return results[call] if call < len(results) else None
         by_number: dict[str, Json] = self._round["extra"].setdefault("script_calls", {})
         return by_number.setdefault(str(call), {})
@@ -152,7 +151,7 @@ class Steps:
         elif ending.status == "failed" and self._held:
             self._held[-1]["extra"]["turn_failed"] = ending.text
 
-    def _compacted(self, event: Event, body: Any) -> None:
+    def _compacted(self, event: Event, body: e.Compacted) -> None:
         details = body.model_dump(mode="json")
         summary = details.pop("summary", None)
         management = {"type": "compaction", "boundary": "replace"}
