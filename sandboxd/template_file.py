@@ -3,10 +3,11 @@
 import os
 import tarfile
 from pathlib import Path, PurePosixPath
-from typing import IO, Annotated, Any, Self
+from typing import IO, Annotated, Any
 
 from pydantic import BeforeValidator
 
+from sandboxd.archives import DAMAGE, open_archive
 from sandboxd.errors import NotFound, SandboxError, TooLarge
 from sandboxd.wire import Source, Template
 from sandboxd.yaml_file import read_yaml
@@ -15,8 +16,6 @@ NAME = "template.yaml"
 BUILT_IN = {file.parent.name: file for file in Path(__file__).with_name("templates").glob(f"*/{NAME}")}
 LOCAL_IMAGES = ("oci:", "oci-archive:", "docker-archive:")
 MAX_BYTES = 8 << 30
-_MAX_HEADER_BYTES = 16 << 10
-_LONG_HEADERS = b"xXgLK"
 
 
 def _with_version(given: Any) -> Any:
@@ -25,17 +24,6 @@ def _with_version(given: Any) -> Any:
 
 
 _AS_WRITTEN: Any = Annotated[Template, BeforeValidator(_with_version)]
-
-
-class _Member(tarfile.TarInfo):
-    """tarfile reads an extended header whole, whatever size it claims."""
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        member = super().frombuf(buf, encoding, errors)
-        if member.type in _LONG_HEADERS and not 0 <= member.size <= _MAX_HEADER_BYTES:
-            raise tarfile.ReadError(f"a header is over the limit of {_MAX_HEADER_BYTES:,} bytes")
-        return member
 
 
 def built_in(name: str) -> Path:
@@ -82,18 +70,18 @@ def pack(given: Path | str, out: IO[bytes]) -> None:
 
 def unpack(source: IO[bytes], folder: Path) -> None:
     try:
-        with tarfile.open(fileobj=source, mode="r:", tarinfo=_Member) as archive:
+        with open_archive(source, "r:") as archive:
             if sum(map(_size_of, archive)) > MAX_BYTES:
                 raise TooLarge(f"A template's files can have {MAX_BYTES:,} bytes.")
             archive.extractall(folder, filter="data")
-    except (tarfile.TarError, OSError, ValueError, LookupError, OverflowError, RecursionError) as error:
+    except (*DAMAGE, OSError) as error:
         raise SandboxError(f"The template's files cannot be unpacked: {error}.") from None
 
 
 def _size_of(member: tarfile.TarInfo) -> int:
-    """A size below zero would send tarfile back to the same header for ever. `pack` makes no sparse file."""
-    if member.size < 0 or member.issparse():
-        raise tarfile.ReadError(f"{member.name[:100]!r} is sparse, or has a size below zero")
+    """`pack` makes no sparse file."""
+    if member.issparse():
+        raise tarfile.ReadError(f"{member.name[:100]!r} is sparse")
     return member.size
 
 

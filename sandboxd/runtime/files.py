@@ -4,10 +4,12 @@ This is its disk alone: /proc, /sys and /dev are empty from here.
 """
 
 import errno
+import lzma
 import os
 import shutil
 import stat
 import tarfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +17,7 @@ from posixpath import join, split
 from typing import IO, Literal
 
 from sandboxd import wire
+from sandboxd.archives import DAMAGE, open_archive
 from sandboxd.errors import Conflict, NotFound, SandboxError, TooLarge
 from sandboxd.runtime.linux import open_in_root
 from sandboxd.tree import ID_BASE, ID_COUNT, MAX_DEPTH, Found, closing_fd, unless_changed, walk
@@ -98,16 +101,15 @@ class Files:
             with (
                 self._explained(path),
                 self._folder(self._absolute(path)),
-                tarfile.open(fileobj=source) as archive,
+                open_archive(source, "r:*") as archive,
             ):
                 for member in archive:
                     if ".." in member.name.split("/"):
                         raise SandboxError(f"The archive's {member.name[:200]!r} leads out of its folder.")
                     self._unpack_one(archive, member, join(self._absolute(path), member.name.lstrip("/")))
-        except (tarfile.TarError, EOFError) as error:
-            raise SandboxError(
-                f"That is not a whole tar archive: {str(error).splitlines()[0].rstrip(':')}."
-            ) from None
+        except (*DAMAGE, zlib.error, lzma.LZMAError) as error:
+            reason = str(error).partition("\n")[0].strip('":')
+            raise SandboxError(f"That is not a whole tar archive: {reason:.300}.") from None
 
     def _unpack_one(self, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
         if member.isdir():

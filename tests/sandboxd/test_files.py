@@ -18,6 +18,14 @@ def tar_of(*members):
     return io.BytesIO(out.getvalue())
 
 
+def header_of(**fields):
+    """An archive of one header, which need not make sense."""
+    member = tarfile.TarInfo("odd")
+    for name, value in fields.items():
+        setattr(member, name, value)
+    return io.BytesIO(member.tobuf(tarfile.GNU_FORMAT) + bytes(1024))
+
+
 async def test_files_are_written_read_and_listed(box):
     await box.write("new/é & ?.txt", b"\0\xff long at first")
     await box.write("new/é & ?.txt", b"\0\xff short", mode=0o600)
@@ -70,6 +78,8 @@ async def test_archives_go_in_and_out(box, tmp_path):
     for wrong, words in (
         (tar_of(("../escape", b"")), "leads out"),
         (io.BytesIO(b"plain text"), "not a whole tar"),
+        (header_of(type=tarfile.LNKTYPE, linkname="absent"), "not a whole tar.*absent"),
+        (header_of(type=tarfile.DIRTYPE, size=-512), "size below zero"),
         (tar_of(("far/file", b"")), "no /workspace/app"),
     ):
         with pytest.raises(SandboxError, match=words):
