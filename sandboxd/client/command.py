@@ -58,7 +58,16 @@ class Command:
         async def gather() -> list[wire.Output]:
             return [piece async for piece in self.output()]
 
-        pieces = await gather() if input is None else (await asyncio.gather(gather(), feed()))[0]
+        if input is None:
+            pieces = await gather()
+        else:
+            jobs = asyncio.create_task(gather()), asyncio.create_task(feed())
+            try:
+                pieces, _ = await asyncio.gather(*jobs)
+            finally:  # If one fails, the other could wait for ever.
+                for job in jobs:
+                    job.cancel()
+                await asyncio.wait(jobs)
         stdout, stderr = b"".join(each.stdout for each in pieces), b"".join(each.stderr for each in pieces)
         return Result(pieces[-1].exit_code or 0, stdout, stderr, pieces[-1].timed_out, pieces[-1].limit)
 

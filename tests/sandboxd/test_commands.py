@@ -26,6 +26,13 @@ async def test_megabytes_of_any_bytes_pass_through_stdin_and_stdout(box):
     assert (await box.run("cat", input=data)).stdout == data
 
 
+async def test_input_that_cannot_be_sent_leaves_no_reader_behind(box):
+    command, before = await box.start("cat", stdin=True), asyncio.all_tasks()
+    with pytest.raises(TypeError):
+        await command.result(5)
+    await until(lambda: asyncio.all_tasks() <= before, timeout=5)
+
+
 async def test_a_command_that_was_given_no_stdin_sees_its_end(box):
     assert (await box.run("cat; echo done", timeout=20)).text == "done\n"
 
