@@ -29,7 +29,7 @@ from sandboxd.host.holds import holding
 from sandboxd.host.instance import Instance
 from sandboxd.host.services import Services
 from sandboxd.network.gateways import routes_for
-from sandboxd.storage.records import Manifest, OpenPort, Record, new_checkpoint_id
+from sandboxd.storage.records import Manifest, OpenPort, Record, new_checkpoint_id, now
 
 log = logging.getLogger(__name__)
 
@@ -357,9 +357,11 @@ class Sandbox:
         """A suspended sandbox is at its last checkpoint already."""
         if self.instance:
             return await self._checkpoint()
-        head = await self._manifest(self._ours().checkpoint)
-        if head.erased:  # It was its parent's, and nothing new may start from that.
-            head = head.model_copy(update={"id": new_checkpoint_id(self.id), "erased": False})
+        head = await self._manifest((record := self._ours()).checkpoint)
+        # That may be its parent's or its template's: one that nothing new may start from, or with other egress.
+        own = {"erased": False, "template": record.template, "mounts": record.mounts}
+        if any(getattr(head, name) != value for name, value in own.items()):
+            head = head.model_copy(update=own | {"id": new_checkpoint_id(self.id), "created": now()})
             await asyncio.to_thread(self._services.records.put_manifest, head)
             await self._write(checkpoint=head.id)
         return head
