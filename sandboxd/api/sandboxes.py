@@ -20,7 +20,7 @@ async def create(host: TheHost, wanted: wire.NewSandbox) -> wire.Sandbox:
 @router.get("")
 async def list_sandboxes(host: TheHost) -> list[wire.Sandbox]:
     records = await asyncio.to_thread(host.services.records.sandboxes)
-    return [record.summary() for record in records if record.state != "deleted"]
+    return [record.summary() for record in records]
 
 
 @router.get("/{id}")

@@ -19,7 +19,7 @@ from sandboxd.host.services import Services
 from sandboxd.host.templates import Templates
 from sandboxd.network.gateways import check_names
 from sandboxd.storage import garbage
-from sandboxd.storage.records import Manifest, Record, now
+from sandboxd.storage.records import Manifest, Record
 from sandboxd.storage.sweep import LAST_SWEEP, Sweep
 
 log = logging.getLogger(__name__)
@@ -113,9 +113,7 @@ class Host:
         """One that garbage collection is sure to leave alone while it is restored."""
         records = self.services.records
         manifest = await asyncio.to_thread(records.manifest, id)
-        owner = await asyncio.to_thread(records.sandbox, id.partition("@")[0])
-        kept = self._retention if owner and owner.state != "deleted" else garbage.GRACE / 2
-        if now() - manifest.created > kept and not await asyncio.to_thread(records.is_head, id):
+        if not await asyncio.to_thread(garbage.spares, records, manifest, self._retention):
             raise NotFound(f"The checkpoint {id} has passed its retention, or its sandbox was deleted.")
         return manifest
 

@@ -121,7 +121,7 @@ async def _erase(request: web.Request) -> web.Response:
 
 async def _list_sandboxes(request: web.Request) -> web.Response:
     records = await asyncio.to_thread(request[_TENANT].sandboxes.records.sandboxes)
-    return _json([record.summary() for record in records if record.state != "deleted"])
+    return _json([record.summary() for record in records])
 
 
 async def _create(request: web.Request) -> web.Response:

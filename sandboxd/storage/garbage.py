@@ -10,7 +10,7 @@ from datetime import timedelta
 from sandboxd.errors import NotFound
 from sandboxd.storage.chunks import Chunks
 from sandboxd.storage.marks import Marks
-from sandboxd.storage.records import Records, now
+from sandboxd.storage.records import Manifest, Records, now
 
 GRACE = timedelta(hours=6)
 _EVERY, _LAST = timedelta(hours=1), "collected"
@@ -27,11 +27,24 @@ def take_turn(records: Records) -> bool:
     return is_due
 
 
+def spares(records: Records, manifest: Manifest, retention: timedelta) -> bool:
+    """Whether `collect` is sure to leave it alone while it is restored. Every record is read only as a last resort."""
+    owner, age = manifest.id.partition("@")[0], now() - manifest.created
+    if owner.startswith("_"):
+        built = records.template(owner[1:])
+        head, kept = built.checkpoint if built else None, GRACE / 2
+    elif (record := records.sandbox(owner)) and record.state != "deleted":
+        head, kept = record.checkpoint, retention
+    else:
+        head, kept = None, GRACE / 2
+    return age <= kept or manifest.id == head or manifest.id in records.heads()
+
+
 def collect(records: Records, chunks: Chunks, retention: timedelta, grace: timedelta = GRACE) -> int:
     """Returns how many chunks it deleted."""
     store, cutoff = records.store, now() - grace
-    heads = records.heads()
-    owners = {record.id for record in records.sandboxes() if record.state != "deleted"}
+    sandboxes = records.sandboxes()
+    heads, owners = records.heads(sandboxes), {record.id for record in sandboxes}
 
     marks = Marks(records, chunks)
     for path, written in store.list("checkpoints").items():

@@ -142,10 +142,10 @@ class Records:
         return None
 
     def sandboxes(self) -> list[Record]:
-        """Deleted ones too. Those are kept, so that an ID that is used again never repeats an incarnation."""
+        """Not the deleted ones, whose records are kept only so that an ID never repeats an incarnation."""
         ids = sorted({path.partition("/")[0] for path in self.store.list("sandboxes")})
         with ThreadPoolExecutor(8, "sandboxd-records") as threads:
-            return [record for record in threads.map(self.sandbox, ids) if record]
+            return [each for each in threads.map(self.sandbox, ids) if each and each.state != "deleted"]
 
     def advance(self, record: Record) -> Record:
         """Write the version after `record.version`, unless someone else has."""
@@ -210,17 +210,10 @@ class Records:
     def last_deletion(self, template: str) -> str | None:
         return self.pointer(f"deletions/{template}")
 
-    def heads(self) -> set[str]:
-        """The checkpoints that sandboxes and templates are at."""
-        sandboxes = (each for each in self.sandboxes() if each.state != "deleted")
+    def heads(self, sandboxes: list[Record] | None = None) -> set[str]:
+        """The checkpoints that templates and sandboxes are at. Give the sandboxes if they have just been read."""
+        sandboxes = self.sandboxes() if sandboxes is None else sandboxes
         return {each.checkpoint for each in sandboxes} | {each.checkpoint for each in self.templates()}
-
-    def is_head(self, checkpoint: str) -> bool:
-        """Its owner is asked first, which nearly always spares reading every record."""
-        owner = checkpoint.partition("@")[0]
-        found = self.template(owner[1:]) if owner.startswith("_") else self.sandbox(owner)
-        is_deleted = isinstance(found, Record) and found.state == "deleted"
-        return bool(found and found.checkpoint == checkpoint and not is_deleted) or checkpoint in self.heads()
 
     def source(self, digest: str) -> SourceLayer | None:
         found = self.pointer(f"sources/{digest}")
