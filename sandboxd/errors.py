@@ -2,7 +2,8 @@
 
 import errno
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 
@@ -84,13 +85,17 @@ KINDS = {
         Stopping,
     )
 }
+# For a kind that only a newer sandboxd has.
+_BY_STATUS = {
+    kind.status: kind for kind in (Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)
+}
 
 
 def from_answer(status: int, body: bytes) -> SandboxError:
     """A 502, 503 or 504 that is not our own is from a proxy, which could not reach us."""
     try:
         problem = json.loads(body)
-        return KINDS.get(problem["error"], SandboxError)(problem["message"])
+        return KINDS.get(problem["error"], _BY_STATUS.get(status, SandboxError))(problem["message"])
     except (ValueError, KeyError, TypeError):
         return (Stopping if status > 501 else SandboxError)(f"sandboxd answered with status {status}.")
 
@@ -107,6 +112,17 @@ def disk_trouble(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS):
         return f"The host's disk is full or failing ({error.strerror}). Make room in SANDBOXD_HOME."
     return None
+
+
+@contextmanager
+def disk_errors(kind: type[SandboxError] = Unavailable) -> Iterator[None]:
+    """Raises the trouble of the host's disk as `kind`."""
+    try:
+        yield
+    except OSError as error:
+        if trouble := disk_trouble(error):
+            raise kind(trouble) from None
+        raise
 
 
 class Invalid(Protocol):

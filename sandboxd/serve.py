@@ -18,7 +18,7 @@ import uvloop
 
 from sandboxd import metrics
 from sandboxd.api.app import Door, digest
-from sandboxd.errors import SandboxError, disk_trouble
+from sandboxd.errors import disk_errors
 from sandboxd.host.host import Host
 from sandboxd.host.services import Services
 from sandboxd.host.starter import Starter
@@ -43,16 +43,11 @@ def serve(settings: Settings, store: Store | None = None) -> None:
     gateways = load_gateways(settings.gateways)
     allow_many_connections()
     sys.setswitchinterval(0.001)  # Hashing a checkpoint's pages on a thread must not hold up the tunnels.
-    try:
-        with Machine.open(settings) as machine:
-            store = store or Store(settings.store_location)
-            cache = Cache(Chunks(store), machine.folder / "cache")
-            starter = Starter(machine, cache)
-            uvloop.run(_serve(Services(settings, machine, Records(store), cache, starter, gateways)))
-    except OSError as error:
-        if trouble := disk_trouble(error):
-            raise SandboxError(trouble) from None
-        raise
+    with disk_errors(), Machine.open(settings) as machine:
+        store = store or Store(settings.store_location)
+        cache = Cache(Chunks(store), machine.folder / "cache")
+        starter = Starter(machine, cache)
+        uvloop.run(_serve(Services(settings, machine, Records(store), cache, starter, gateways)))
 
 
 class _Server(uvicorn.Server):

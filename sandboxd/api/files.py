@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from sandboxd import wire
 from sandboxd.api.given import BYTES, TheClaim, TheHost, TheSandbox, pieces, received, spool
-from sandboxd.errors import TooLarge
+from sandboxd.errors import TooLarge, disk_errors
 from sandboxd.runtime.files import Files
 
 router = APIRouter(prefix="/sandboxes/{id}", tags=["files"])
@@ -73,7 +73,8 @@ class _Bounded:
     def write(self, data: bytes) -> int:
         if self.tell() + len(data) > self._limit:
             raise TooLarge(f"A download can have {self._limit:,} bytes, as much as the sandbox's disk.")
-        return self._out.write(data)
+        with disk_errors():  # Or it would be taken for the sandbox's own.
+            return self._out.write(data)
 
 
 async def _download(

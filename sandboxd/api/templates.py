@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from sandboxd import template_file, wire
 from sandboxd.api.given import BYTES, TheHost, received
-from sandboxd.errors import SandboxError, disk_trouble
+from sandboxd.errors import SandboxError, disk_errors
 
 router = APIRouter(prefix="/templates", tags=["templates"])
 _BACKLOG = 1000
@@ -40,13 +40,11 @@ async def build_template(request: Request, host: TheHost, afresh: bool = False) 
     async def build() -> None:
         last = wire.BuildLine(error="The build was cut short. sandboxd's log says why.")
         try:
-            async with stack:
-                last = wire.BuildLine(built=await host.templates.build(archive, say, afresh))
+            with disk_errors():
+                async with stack:
+                    last = wire.BuildLine(built=await host.templates.build(archive, say, afresh))
         except SandboxError as error:
             last = wire.BuildLine(error=str(error))
-        except OSError as error:
-            last.error = disk_trouble(error) or last.error
-            raise
         finally:
             lines.put_nowait(last)
 

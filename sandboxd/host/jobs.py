@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from sandboxd import metrics
-from sandboxd.errors import SandboxError, Stopping, disk_trouble
+from sandboxd.errors import SandboxError, Stopping, disk_errors
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +48,11 @@ class Jobs:
 async def attempt(name: str, job: Job) -> bool:
     failures = metrics.FAILURES.labels(name)  # At 0 from now, or Prometheus would miss the first.
     try:
-        await job()
+        with disk_errors():
+            await job()
     except Exception as error:
         failures.inc()
-        cause = error if isinstance(error, SandboxError) else disk_trouble(error)
-        log.error("The job `%s` failed. %s", name, cause or error, exc_info=not cause)
+        log.error("The job `%s` failed. %s", name, error, exc_info=not isinstance(error, SandboxError))
         return False
     return True
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sandboxd import metrics, wire
-from sandboxd.errors import Full, SandboxError, Stopping, disk_trouble
+from sandboxd.errors import Full, SandboxError, Stopping, disk_errors
 from sandboxd.host.instance import Instance
 from sandboxd.runtime.container import CannotRestore, Container, How
 from sandboxd.runtime.machine import Machine
@@ -50,12 +50,8 @@ class Starter:
                 instance.template = template
                 return instance
             await self.destroy(instance)
-        try:
+        with disk_errors(Full):  # So that a router asks another host.
             return await self._start(manifest, template)
-        except OSError as error:
-            if trouble := disk_trouble(error):
-                raise Full(trouble) from None  # So that a router asks another host.
-            raise
 
     async def size(self, manifest: Manifest) -> int:
         """The memory that a restore takes."""

@@ -5,16 +5,17 @@ import os
 import shutil
 import signal
 from contextlib import ExitStack, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sandboxd import Conflict, Corrupt, Full, NotFound, RolledBack, Unavailable
+from sandboxd import Conflict, Corrupt, Full, NotFound, RolledBack, SandboxError, Unavailable
+from sandboxd.errors import from_answer
 from sandboxd.runtime import linux, volume
 from sandboxd.runtime.cgroup import Cgroup
 from sandboxd.storage import garbage
 from sandboxd.storage.chunks import Chunks
-from sandboxd.storage.records import Records
+from sandboxd.storage.records import Manifest, Record, Records
 from sandboxd.storage.store import Store
 from tests.hosts import Daemon, remembered, store_with_tiny, tiny_template
 from tests.waiting import until
@@ -103,6 +104,21 @@ async def test_a_sandbox_whose_processes_are_lost_comes_back_at_its_last_checkpo
         assert ("host went down" if host_too else "were killed") in now.notice
         assert await remembered(box) == "a"
         await box.delete()
+
+
+@pytest.mark.parametrize("action", ["fork", "rebase"])
+async def test_a_sandbox_that_fell_back_to_its_template_passes_on_its_own_egress(
+    sandboxes, daemon, sandbox_store, action
+):
+    box, records = await sandboxes.create("tiny", egress=["own.example"]), Records(Store(str(sandbox_store)))
+    Cgroup(f"sandboxd-{daemon.id}/{records.sandbox(box.id).container}").kill()
+
+    async def fell_back():
+        return (await box.describe()).state == "suspended"
+
+    await until(fell_back)
+    [heir] = await box.fork() if action == "fork" else [await box.rebase()]
+    assert records.sandbox(heir.id).template.egress == ("own.example",)
 
 
 async def test_a_second_host_with_an_empty_disk_resumes_lazily_from_s3(own_daemon, s3, tmp_path, http):
@@ -223,6 +239,24 @@ async def test_garbage_collection_keeps_what_can_be_restored_and_the_cache_stays
         assert (await (await client.create("tiny")).run("echo whole")).text == "whole\n"
 
 
+def test_an_old_checkpoint_can_be_restored_within_its_sandboxs_retention_or_while_one_is_at_it(tmp_path):
+    records, template = Records(Store(str(tmp_path))), {"name": "any", "from": {"image": "any"}}
+    for id, state, head in (
+        ("live", "suspended", "live@2"),
+        ("fork", "suspended", "gone@1"),
+        ("gone", "deleted", "gone@2"),
+    ):
+        records.advance(Record(id=id, state=state, host="", checkpoint=head, template=template))
+
+    def is_spared(id, retention):
+        facts = {"id": id, "created": datetime.now(UTC) - timedelta(2), "layers": [], "template_layers": 0}
+        return garbage.spares(records, Manifest(template=template, **facts), timedelta(retention))
+
+    ids = "live@1", "live@2", "gone@1", "gone@2", "_any@1"
+    assert [id for id in ids if is_spared(id, retention=3)] == ["live@1", "live@2", "gone@1"]
+    assert [id for id in ids if is_spared(id, retention=1)] == ["live@2", "gone@1"]
+
+
 async def test_a_checkpoint_that_the_store_refuses_leaves_the_sandbox_running(
     own_daemon, sandbox_store, tmp_path
 ):
@@ -246,13 +280,18 @@ async def test_a_host_with_a_full_disk_says_so_and_serves_again_once_there_is_ro
     await remembered(box, "a")
     await box.suspend()
     (state := tmp_path / "state").mkdir()
+    filler = state / "filler"
+
+    def fill_up():
+        with filler.open("wb") as file, suppress(OSError):
+            os.posix_fallocate(file.fileno(), 0, 64 << 20)
+
     with ExitStack() as undo:
         volume.mount_new(tmp_path / "disk.img", 64 << 20, state)
         undo.callback(linux.unmount, state)
         undo.callback((daemon := Daemon(tmp_path, sandbox_store).start()).stop)  # It looks for tracebacks.
         await until(lambda: any(state.glob("containers/*/root")))  # The spare disk, which it makes unasked.
-        with (filler := state / "filler").open("wb") as file, suppress(OSError):
-            os.posix_fallocate(file.fileno(), 0, 64 << 20)
+        fill_up()
 
         async with daemon.client() as client:
             box = client.sandbox(box.id)
@@ -262,7 +301,20 @@ async def test_a_host_with_a_full_disk_says_so_and_serves_again_once_there_is_ro
                 await box.write("file", bytes((1 << 20) + 1))
             filler.unlink()
             assert (await remembered(box, "b"), (await box.describe()).incarnation) == ("ab", 1)
+
+            await box.run("truncate -s 4M large")
+            await until(lambda: len(list(state.glob("containers/*/root"))) == 2)
+            fill_up()
+            with pytest.raises(Unavailable, match="host's disk is full"):
+                await box.read("large")
+            filler.unlink()
             await box.delete()
+
+
+def test_an_error_that_only_a_newer_sandboxd_knows_is_taken_by_its_status():
+    answer = b'{"error": "Newer", "message": "Why."}'
+    kinds = [type(from_answer(status, answer)) for status in (400, 404, 409, 500, 503)]
+    assert kinds == [SandboxError, NotFound, Conflict, SandboxError, Unavailable]
 
 
 async def test_an_upload_that_is_cut_short_writes_nothing(box, daemon):
