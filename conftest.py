@@ -14,6 +14,7 @@ from sandboxd.runtime.install import install
 from sandboxd.runtime.tools import Tools
 from sandboxd.settings import Settings as SandboxSettings
 from tests import hosts, servers
+from tests.console import chromium
 from tests.deployment import Deployment
 
 hypothesis.settings.register_profile("perennial", derandomize=True, deadline=None, database=None)
@@ -143,12 +144,20 @@ def pytest_collection_modifyitems(items):
     Another runs all that needs Kubernetes. xdist hands out groups before single tests, so both start at once.
     """
     for item in items:
-        if "cluster" in item.fixturenames:
+        if os.geteuid() and (lack := _lack_of_an_ordinary_user(item)):
+            item.add_marker(pytest.mark.skip(f"It needs {lack}. As root, scripts/test runs them all."))
+        elif "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("cluster"))
             item.add_marker(pytest.mark.timeout(900))
         elif "daemon" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("sandboxd"))
             item.add_marker(pytest.mark.timeout(1200))
+
+
+def _lack_of_an_ordinary_user(item):
+    if {"sandbox_store", "cluster"} & {*item.fixturenames} or item.get_closest_marker("root"):
+        return "root"
+    return "Chromium" if "chromium_path" in item.fixturenames and not chromium.found() else None
 
 
 @pytest.fixture

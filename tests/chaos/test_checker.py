@@ -6,6 +6,8 @@ import pytest
 
 from bench.chaos.checker import KILL_SECONDS, NEIGHBOUR_SECONDS, PROMISES
 
+pytestmark = pytest.mark.root
+
 CASES = []
 
 

@@ -21,6 +21,7 @@ def test_a_wrong_argument_is_named(arguments, said):
     assert done.returncode and said in done.stderr
 
 
+@pytest.mark.root
 def test_a_build_step_gets_the_users_mirrors_as_they_are_and_leaves_none_behind(tmp_path):
     index = "https://me:it's-$ecret@mirror.invalid/simple"
     (tmp_path / ".condarc").write_bytes(condarc := b"channel_alias: https://mirror.invalid/conda\r\n")

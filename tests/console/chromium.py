@@ -22,13 +22,15 @@ _FLAGS = [
 ]
 
 
+def found() -> str:
+    return os.environ.get("PERENNIAL_TEST_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), "")
+
+
 def program() -> str:
-    if chosen := os.environ.get("PERENNIAL_TEST_CHROMIUM"):
-        return chosen
     with exclusively(cache_root() / "chromium"):
-        if not _on_path():
+        if not found():
             _install()
-    return _on_path()
+    return found()
 
 
 @asynccontextmanager
@@ -38,10 +40,6 @@ async def launched(path: str) -> AsyncIterator[Browser]:
         await playwright.chromium.launch(executable_path=path, args=_FLAGS) as browser,
     ):
         yield browser
-
-
-def _on_path() -> str:
-    return next(filter(None, map(shutil.which, _NAMES)), "")
 
 
 def _install() -> None:

@@ -34,7 +34,7 @@ def test_an_older_harbor_task_is_read_as_harbor_reads_it(tmp_path):
     [task] = read_suite(tmp_path / "suite")
     assert (task.name, task.instruction, task.workdir) == ("deep/er", "Do it.\n# A canary sings.", "/srv/app")
     assert (task.file.environment.limits.memory, task.file.verifier.env) == (2 << 30, {"LEVEL": "3"})
-    assert (task.egress(None), task.egress(("pypi.org",))) == ((), ("pypi.org",))
+    assert (task.egress(None), task.egress(("example.org",))) == ((), ("example.org",))
 
 
 def test_the_text_of_a_dockerfiles_heredoc_is_no_instruction(tmp_path):
