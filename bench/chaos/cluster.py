@@ -154,7 +154,7 @@ class Cluster:
             admin, group = self._admin(), "perennial.executors"
             with suppress(KafkaException, TimeoutError):
                 described = admin.describe_consumer_groups([group], request_timeout=5)[group].result(10)
-                return self.brokers[described.coordinator.id]
+                return self.brokers[int(described.coordinator.id)]
             return None
 
         return await until("the coordinator", partial(asyncio.to_thread, find))
@@ -191,7 +191,7 @@ class Cluster:
         program, jars = self._programs["java"], self._programs["jars"]
         voters = ",".join(f"{number}@{each.address}:9093" for number, each in enumerate(self.brokers))
         # They are restarted too often for Java's optimising compiler to pay.
-        options = [
+        options: list[str | Path] = [
             "-Xmx1g",
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
@@ -224,7 +224,7 @@ class Cluster:
         options = "-dir=.", f"-ip={address}", "-s3", "-master.telemetry=false"
         self._run(self.store, weed, "server", *options, *sizes, *ports)
         await until("the store", lambda: _answers("GET", f"http://{address}:8333/healthz"))
-        shell = [weed, "shell", f"-master={address}:{master}"]
+        shell = [str(weed), "shell", f"-master={address}:{master}"]
         await asyncio.to_thread(
             subprocess.run,
             shell,

@@ -67,8 +67,8 @@ class Outside:
         billed = 0 if status != 200 else usage.input_tokens + (-1 if trouble else usage.output_tokens)
         self._evidence.calls.append(Call(prompt.model, sha256(body).digest(), time.time(), billed, refusal))
         if status != 200:
-            error = {"error": {"message": refusal or "The scripted model is in trouble."}}
-            return web.json_response(error, status=status, headers={"Retry-After": "1"})
+            why = {"message": refusal or "The scripted model is in trouble."}
+            return web.json_response({"error": why}, status=status, headers={"Retry-After": "1"})
 
         first, *rest = chat_stream(said, usage)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

@@ -34,7 +34,12 @@ class InProcess:
         self._model = ScriptedModel()
 
     async def call(
-        self, model: Model, request: bytes, intent: ModelCalled, on_text: Callable[[str], None]
+        self,
+        model: Model,
+        request: bytes,
+        intent: ModelCalled,
+        on_text: Callable[[str], None],
+        on_bytes: Callable[[bytes], None] | None = None,
     ) -> tuple[ModelAnswered, Usage]:
         completion = orjson.loads(self._model.reply(request, may_stream=False).body)
         message, used = completion["choices"][0]["message"], completion["usage"]

@@ -125,7 +125,7 @@ class Rig:
 
     async def turn(self, agent: str, text: str) -> str:
         topics = self.kafka.topics
-        answer = self._answers[agent] = asyncio.get_running_loop().create_future()
+        answer = self._answers[agent] = asyncio.Future[str]()
         message = InboxMessage(id=uuid4().hex, text=text)
         await self.kafka.send(topics.inbox, agent.encode(), message, topics.partition_of(agent))
         return await answer
