@@ -180,7 +180,11 @@ def warning_key(warning: e.BudgetWarned, state: State, now: int) -> tuple[str, i
     """The same for all of one window, so that a limit warns once in each."""
     limit = warning.limit
     since = state.before_turn.steps if limit.per == "turn" else window(limit.per, now // HOUR_MS)[0]
-    return f"{limit.scope} {limit.meter} {limit.per} {limit.amount} {limit.warn_at}", since
+    return warning_name(limit), since
+
+
+def warning_name(limit: e.Limit) -> str:
+    return f"{limit.scope} {limit.meter} {limit.per} {limit.amount} {limit.warn_at}"
 
 
 def placed(limit: e.Limit, state: State) -> e.Limit:

@@ -9,7 +9,7 @@ from perennial.core.events import Limit, Switch
 from perennial.core.ids import tenant_of
 from perennial.core.messages import Applied, Declared
 from perennial.core.owners import Owner, owner_of
-from perennial.core.scopes import scopes_above, scopes_of
+from perennial.core.scopes import scopes_obeyed, scopes_of
 from perennial.core.state import State
 
 _STRICTNESS = {"pause": 1, "kill": 2}
@@ -58,9 +58,7 @@ class Rules:
 
     def thrown_at(self, state: State) -> list[Thrown]:
         """The switches of all the agent's scopes, oldest first."""
-        scopes = scopes_of(state.agent, state.definition, state.ancestors)
-        if state.guardians:
-            scopes = list({*scopes, *scopes_above(state.guardians)})
+        scopes = scopes_obeyed(state.agent, state.definition, state.ancestors, state.guardians)
         return sorted(
             each for scope in scopes if scope in self.switches for each in self.switches[scope].values()
         )

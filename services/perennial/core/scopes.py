@@ -42,9 +42,14 @@ def scopes_of(agent: str, definition: str | None, ancestors: Sequence[str]) -> l
     return scopes
 
 
-def scopes_above(guardians: Iterable[Sequence[str]]) -> list[str]:
+def scopes_obeyed(
+    agent: str, definition: str | None, ancestors: Sequence[str], guardians: Iterable[Sequence[str]]
+) -> set[str]:
     """A child also obeys the switches of those that it works for."""
-    return [scope for guardian, definition in guardians for scope in scopes_of(guardian, definition, ())]
+    scopes = set(scopes_of(agent, definition, ancestors))
+    for guardian, its_definition in guardians:
+        scopes.update(scopes_of(guardian, its_definition, ()))
+    return scopes
 
 
 def descend(ancestors: tuple[str, ...], parent: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from perennial.core.errors import Unavailable
-from perennial.core.scopes import scopes_above, scopes_of
+from perennial.core.scopes import scopes_obeyed
 from perennial.core.state import State
 from perennial.executor.term import MAX_UNCOMMITTED, Term
 from perennial.log.cursor import CONTROL
@@ -83,14 +83,12 @@ async def _others_in(scopes: set[str], term: Term) -> list[str]:
         each.id
         for each in await term.services.history.summaries(term.partition)
         if each.status not in ("idle", "erased") or (kills and each.computer and each.time > since)
-        if not scopes.isdisjoint(
-            scopes_of(each.id, each.definition, each.ancestors) + scopes_above(each.guardians)
-        )
+        if scopes & scopes_obeyed(each.id, each.definition, each.ancestors, each.guardians)
     ]
 
 
 def _is_in(scopes: set[str], state: State) -> bool:
     concerned = state.awake or state.stop or state.parked
-    return bool(concerned) and not scopes.isdisjoint(
-        scopes_of(state.agent, state.definition, state.ancestors) + scopes_above(state.guardians)
+    return bool(
+        concerned and scopes & scopes_obeyed(state.agent, state.definition, state.ancestors, state.guardians)
     )

@@ -22,6 +22,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from redis.asyncio import Redis
 
+from perennial.core.budgets import warning_name
 from perennial.core.errors import Unavailable
 from perennial.core.events import Limit, Period
 from perennial.core.spend import HOUR_MS, NOTHING, Spend, Tally, window
@@ -165,10 +166,7 @@ def tickets(epoch: int, partition: int) -> Iterator[str]:
 
 def warning_of(limit: Limit, now: int) -> dict[str, str]:
     """What tells one warning from another."""
-    return {
-        "name": f"{limit.scope} {limit.meter} {limit.per} {limit.amount} {limit.warn_at}",
-        "window": str(window(limit.per, now // HOUR_MS)[0]),
-    }
+    return {"name": warning_name(limit), "window": str(window(limit.per, now // HOUR_MS)[0])}
 
 
 def _describe(limit: Limit, now: int) -> dict[str, Any]:
