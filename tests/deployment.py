@@ -10,10 +10,10 @@ from confluent_kafka.admin import AdminClient
 
 from perennial import Client
 from perennial.audit import verify
+from perennial.core.errors import NotFound
 from perennial.core.messages import DeadLetter, Reply
 from perennial.executor.definitions import Definitions
 from perennial.executor.executor import Executor
-from perennial.history.reader import NotFound
 from perennial.log.config import kafka_config
 from perennial.log.kafka import Kafka
 from perennial.settings import Settings

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from perennial.authoring.webhook import webhook
     from perennial.client import Client
     from perennial.client.errors import Forbidden, RateLimited, TooLarge, Unauthorized
-    from perennial.core.errors import NoAnswer, PerennialError
+    from perennial.core.errors import NoAnswer, NotFound, PerennialError, Unavailable
 
 __all__ = [
     "MCP",
@@ -34,6 +34,7 @@ __all__ = [
     "Image",
     "Model",
     "NoAnswer",
+    "NotFound",
     "PerennialError",
     "RateLimited",
     "Schedule",
@@ -41,6 +42,7 @@ __all__ = [
     "Team",
     "TooLarge",
     "Unauthorized",
+    "Unavailable",
     "Verifier",
     "tool",
     "webhook",
@@ -61,6 +63,7 @@ _HOMES = {
     "MCP": "authoring.mcp",
     "Model": "authoring.model",
     "NoAnswer": "core.errors",
+    "NotFound": "core.errors",
     "PerennialError": "core.errors",
     "RateLimited": "client.errors",
     "Schedule": "authoring.schedule",
@@ -68,6 +71,7 @@ _HOMES = {
     "Team": "authoring.team",
     "TooLarge": "client.errors",
     "Unauthorized": "client.errors",
+    "Unavailable": "core.errors",
     "Verifier": "authoring.feedback",
     "tool": "authoring.tool",
     "webhook": "authoring.webhook",

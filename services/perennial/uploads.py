@@ -13,10 +13,9 @@ from pathlib import PurePosixPath
 from pydantic import BaseModel, ConfigDict
 
 from perennial.authoring.harness import UPLOAD_NAME
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.ids import name_of, tenant_of
 from perennial.core.text import clean
-from perennial.history.reader import NotFound
 from perennial.store import Lost, Store
 from perennial.tasks import in_batches, in_thread, now_ms, together
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import pytest
 from atif import Trajectory
 
-from perennial import Agent, tool
+from perennial import Agent, PerennialError, tool
 from perennial.client.export.atif import document
 from perennial.core import events as e
 from perennial.core.state import State
@@ -70,6 +70,11 @@ async def test_a_fork_is_valid_atif_whose_totals_are_those_of_its_events(
         step.metrics.prompt_tokens for step in atif.steps if step.metrics
     )
     assert totals.extra["inherited"]["total_prompt_tokens"] == sum(x.usage.input_tokens for x in used[:2])
+
+
+async def test_a_client_refuses_a_format_that_there_is_not(deployment, ada):
+    with pytest.raises(PerennialError, match=r"There is no format 'csv'\. Choose jsonl or atif"):
+        await anext(deployment.client.export("acme/ada", "csv"))
 
 
 async def test_a_failed_export_says_why_and_leaves_files_as_they_were(perennial, ada, tmp_path):

@@ -3,9 +3,9 @@ from itertools import count
 import pytest
 
 from perennial import Agent, Client, NoAnswer, PerennialError
+from perennial.core.errors import NotFound
 from perennial.core.state import State
 from perennial.history.directory import Summary
-from perennial.history.reader import NotFound
 from perennial.testing import ScriptedModel
 
 

@@ -10,8 +10,7 @@ import pytest
 
 from perennial import Budget, Client, Experiment, Image, NoAnswer, PerennialError, Schedule
 from perennial.client import transport
-from perennial.core.errors import Unavailable
-from perennial.history.reader import NotFound
+from perennial.core.errors import NotFound, Unavailable
 from tests.cli.command import deaf_address, run
 from tests.deployment import Deployment
 from tests.gateway.server import Gateway, path

@@ -10,7 +10,7 @@ import pytest
 from perennial import Client, PerennialError
 from perennial.client.errors import Forbidden
 from perennial.client.harnesses import pack
-from perennial.history.reader import NotFound
+from perennial.core.errors import NotFound
 from perennial.store import Store
 from perennial.uploads import Uploads
 from tests.cli.command import run

@@ -10,9 +10,8 @@ from perennial.client import Client
 from perennial.client.budgets import Standing
 from perennial.client.whom import Whom, scope_if_any, scope_of
 from perennial.core.budgets import amount_of, describe
-from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.core.events import Period
-from perennial.history.reader import NotFound
 
 
 async def budget(

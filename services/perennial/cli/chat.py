@@ -13,9 +13,8 @@ from perennial.cli.send import why_delayed
 from perennial.cli.terminal import Part, counted, err, notice, one_line, say, styled, write
 from perennial.client import Client
 from perennial.core import events as e
-from perennial.core.errors import NoAnswer
+from perennial.core.errors import NoAnswer, NotFound
 from perennial.history.live import Words
-from perennial.history.reader import NotFound
 from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.tasks import first_of, in_thread
 

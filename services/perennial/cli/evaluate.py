@@ -13,7 +13,7 @@ import sandboxd
 from perennial.authoring.model import Model
 from perennial.cli.scoreboard import print_report, progress
 from perennial.cli.terminal import complain, counted, notice, say_json
-from perennial.core.errors import PerennialError, explain
+from perennial.core.errors import NotFound, PerennialError, explain
 from perennial.core.ids import tenant_of
 from perennial.evals import gates
 from perennial.evals.folders import read_text
@@ -24,7 +24,6 @@ from perennial.evals.runs import check_size
 from perennial.evals.subjects import Subject
 from perennial.evals.tasks import Task, read_suite
 from perennial.evals.venue import Venue
-from perennial.history.reader import NotFound
 from sandboxd import wire
 
 REGRESSED = 3

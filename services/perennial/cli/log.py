@@ -7,8 +7,8 @@ from perennial.cli.narration import describe
 from perennial.cli.terminal import notice, say, say_json
 from perennial.client import Client
 from perennial.client.export import json_form
+from perennial.core.errors import NotFound
 from perennial.core.events import Event
-from perennial.history.reader import NotFound
 
 
 async def log(agent: str, follow: bool, tail: int | None, as_json: bool) -> None:

@@ -7,8 +7,7 @@ from typing import Any
 
 from perennial.cli.terminal import notice, say_json, write
 from perennial.client import Client
-from perennial.core.errors import PerennialError, Unavailable
-from perennial.history.reader import NotFound
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.tasks import first_of, now_ms
 
 _UNTAKEN_SECONDS = 3

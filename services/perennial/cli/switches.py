@@ -7,11 +7,10 @@ from contextlib import suppress
 from perennial.cli.terminal import notice, one_line, say
 from perennial.client import Client
 from perennial.client.whom import Whom, scope_of
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.events import Action
 from perennial.core.switches import stop_by
 from perennial.history.directory import Summary
-from perennial.history.reader import NotFound
 
 _ARRIVAL_SECONDS = 3  # An agent's first message may be on its way.
 _DONE = {"pause": "Paused", "cancel": "Cancelled the turns of", "kill": "Killed", "resume": "Resumed"}

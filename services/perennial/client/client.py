@@ -24,13 +24,12 @@ from perennial.client.signals import Signals
 from perennial.client.supervision import Supervision
 from perennial.client.visitors import Visitors
 from perennial.core import ids
-from perennial.core.errors import NoAnswer, PerennialError, Unavailable
+from perennial.core.errors import NoAnswer, NotFound, PerennialError, Unavailable
 from perennial.core.events import Event, Mode, ModelChanged, TurnEnded
 from perennial.core.fold import fork_of
 from perennial.core.messages import Fork
 from perennial.history.directory import Summary
 from perennial.history.live import Live, Words
-from perennial.history.reader import NotFound
 from perennial.settings import Settings
 
 _EXCUSE_SECONDS = 2

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from perennial.core.errors import PerennialError, Unavailable
-from perennial.history.reader import NotFound
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 
 if TYPE_CHECKING:
     import sandboxd

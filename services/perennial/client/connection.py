@@ -10,11 +10,11 @@ from redis.asyncio import Redis
 from perennial.client.backend import Backend
 from perennial.client.reach import Reach
 from perennial.client.references import agent_and_seq
-from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.core.messages import Command, InboxMessage, Order
 from perennial.core.state import State
 from perennial.history.directory import Summary
-from perennial.history.reader import History, NotFound
+from perennial.history.reader import History
 from perennial.log.config import MAX_MESSAGE_BYTES
 from perennial.log.kafka import Kafka
 from perennial.sealing import Keyring

@@ -6,9 +6,8 @@ from perennial.client.connection import Connection
 from perennial.client.references import check_agent
 from perennial.client.register import Filed, Letter
 from perennial.core import ids
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.messages import InboxMessage
-from perennial.history.reader import NotFound
 from perennial.log.codec import Undecodable, is_framed
 from perennial.log.inbox import check_message, read_fields
 

@@ -16,7 +16,7 @@ from perennial.client.references import check_agent
 from perennial.client.watch import POLL_SECONDS, events_after
 from perennial.core.builtins.builtin import Builtin
 from perennial.core.builtins.drafts import MAX_DRAFTS, DraftOnRequest, KeepDraft
-from perennial.core.errors import NoAnswer, PerennialError, Unavailable, explain
+from perennial.core.errors import NoAnswer, NotFound, PerennialError, Unavailable, explain
 from perennial.core.events import Event, TurnEnded
 from perennial.core.feedback import CallMade, CallRequested, CheckStatus, DraftsMade
 from perennial.core.feedback_state import Total
@@ -25,7 +25,6 @@ from perennial.core.own_calls import MAX_ERRANDS
 from perennial.core.state import State
 from perennial.core.text import clean
 from perennial.history.directory import CountAndSum
-from perennial.history.reader import NotFound
 from perennial.tasks import together
 
 MAX_TASKS_BYTES = 256 << 10

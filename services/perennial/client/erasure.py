@@ -11,12 +11,11 @@ from perennial.client.throwaways import Throwaways
 from perennial.client.whom import scope_of, user
 from perennial.core.computer import computer_id
 from perennial.core.erasure import root_of
-from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.core.events import Erased
 from perennial.core.ids import tenant_of
 from perennial.core.text import clean
 from perennial.history.directory import Summary
-from perennial.history.reader import NotFound
 from perennial.tasks import in_batches, in_thread, now_ms, together
 
 _LEVEL_SECONDS = 10

@@ -1,7 +1,6 @@
 """A gateway's refusals, and how any error travels from it: by name, with an HTTP status."""
 
-from perennial.core.errors import PerennialError, Unavailable
-from perennial.history.reader import NotFound
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.log.codec import Undecodable
 from perennial.store import Lost
 

@@ -3,10 +3,9 @@
 from perennial.client.budgets import Standing
 from perennial.client.errors import Forbidden
 from perennial.client.references import check_agent
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.ids import tenant_of
 from perennial.core.scopes import FLEET, check_scope
-from perennial.history.reader import NotFound
 
 
 class Reach:

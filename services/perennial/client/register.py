@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
+from perennial.core.errors import NotFound
 from perennial.core.messages import DeadLetter
 from perennial.core.text import clean, shorten
 from perennial.dead_letters import value_of
-from perennial.history.reader import NotFound
 from perennial.log.carried import letter_name
 from perennial.log.codec import Undecodable
 from perennial.log.kafka import Kafka

@@ -8,9 +8,9 @@ from perennial.client.compose import compose
 from perennial.client.connection import Connection
 from perennial.client.references import check_agent
 from perennial.client.reports import Totals, VariantReport, compare
+from perennial.core.errors import NotFound
 from perennial.core.ids import tenant_of
 from perennial.history.directory import Summary
-from perennial.history.reader import NotFound
 
 
 class Signals(Connection):

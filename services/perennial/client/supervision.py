@@ -15,7 +15,7 @@ from perennial.client.errors import Forbidden
 from perennial.client.references import agent_and_seq
 from perennial.client.whom import Whom, scope_if_any, scope_of, user
 from perennial.core.budgets import describe
-from perennial.core.errors import PerennialError, Unavailable, explain
+from perennial.core.errors import NotFound, PerennialError, Unavailable, explain
 from perennial.core.events import Action, ApprovalDecided, Limit, Period, Record, Switch, Verdict
 from perennial.core.messages import Spending
 from perennial.core.owners import owner_of
@@ -23,7 +23,6 @@ from perennial.core.rules import Rules, strictest
 from perennial.core.spend import Spend
 from perennial.core.state import State
 from perennial.core.text import clean
-from perennial.history.reader import NotFound
 from perennial.log.control import checked, key_of, publish, remove
 from perennial.log.cursor import CONTROL
 from perennial.tasks import now_ms

@@ -10,10 +10,9 @@ from typing import Literal, NamedTuple, get_args
 
 import orjson
 
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.recurrence import MAX_SECONDS
 from perennial.core.text import clean
-from perennial.history.reader import NotFound
 from perennial.store import Lost, Store
 from perennial.tasks import in_batches, now_ms
 

@@ -13,13 +13,12 @@ from perennial.client.drafts import Draft, Drafting
 from perennial.client.references import check_agent
 from perennial.client.reports import Totals, VariantReport, compare
 from perennial.core.computer import computer_id
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.feedback import SignalReceived
 from perennial.core.feedback_state import Drafts
 from perennial.core.ids import name_of, tenant_of
 from perennial.core.signals import MAX_NAMES
 from perennial.core.state import State
-from perennial.history.reader import NotFound
 from perennial.tasks import in_thread
 
 if TYPE_CHECKING:

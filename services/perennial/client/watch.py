@@ -7,6 +7,7 @@ from functools import partial
 
 from perennial.core import timers
 from perennial.core.askers import ending_in
+from perennial.core.errors import NotFound
 from perennial.core.events import (
     Event,
     MessageReceived,
@@ -20,7 +21,7 @@ from perennial.core.seen import has_seen
 from perennial.core.state import Queue, State
 from perennial.history.live import Listener, Words
 from perennial.history.projection import Stale
-from perennial.history.reader import History, NotFound
+from perennial.history.reader import History
 from perennial.tasks import patiently
 
 POLL_SECONDS = 0.03

@@ -13,6 +13,10 @@ class Unavailable(PerennialError):
     """A server that we depend on cannot answer just now. Services wait and try again."""
 
 
+class NotFound(PerennialError):
+    """There is no such agent, event or other thing."""
+
+
 class NoAnswer(PerennialError):
     """The turn failed, or did not end in time."""
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
-from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.core.text import clean, shorten
 from perennial.evals import attempt
 from perennial.evals.claims import AGENTS, SANDBOXES, Claims
@@ -22,7 +22,6 @@ from perennial.evals.subjects import INERT
 from perennial.evals.tasks import Task
 from perennial.evals.trial import FAULTS, Ready, Trials
 from perennial.evals.venue import Venue
-from perennial.history.reader import NotFound
 from perennial.models.catalog import load_models
 from perennial.models.provider import Providers
 from perennial.tasks import first_of, now_ms, patiently, together

@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.ids import name_of, tenant_of
 from perennial.evals.records import MAX_TRIALS, RUN_ID, Plan, Run, Slot, Stored, Tally, Trial
 from perennial.evals.report import Report, report_of
-from perennial.history.reader import NotFound
 from perennial.store import Lost, Store
 from perennial.tasks import in_thread, together
 

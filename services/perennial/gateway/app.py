@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.text import shorten
 from perennial.gateway.problems import refusal
 from perennial.gateway.routes import (
@@ -27,7 +27,6 @@ from perennial.gateway.routes import (
     trajectory,
 )
 from perennial.gateway.wire import Problem
-from perennial.history.reader import NotFound
 
 
 @cache

@@ -11,11 +11,10 @@ from perennial.client.computers import connected
 from perennial.client.errors import RateLimited
 from perennial.client.throwaways import Lease, Throwaways
 from perennial.core.erasure import root_of
-from perennial.core.errors import PerennialError, Unavailable
+from perennial.core.errors import NotFound, PerennialError, Unavailable
 from perennial.core.ids import event_id, tenant_of
 from perennial.core.state import State
 from perennial.gateway import wire
-from perennial.history.reader import NotFound
 from perennial.tasks import now_ms
 
 log = logging.getLogger(__name__)

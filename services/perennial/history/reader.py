@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 
 from perennial.core import ids
 from perennial.core.erasure import root_of
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound
 from perennial.core.events import Event
 from perennial.core.fold import fold
 from perennial.core.state import State
@@ -32,10 +32,6 @@ _PAGE = 5000
 _DECODED_AT_ONCE = 250
 # When thousands of agents wake at once, their reads wait here. Timers and writes then still find a connection.
 _READERS = 32
-
-
-class NotFound(PerennialError):
-    pass
 
 
 class Shelf(NamedTuple):

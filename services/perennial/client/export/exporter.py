@@ -4,10 +4,11 @@ import json
 from collections.abc import AsyncIterator
 from functools import partial
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from perennial.client.connection import Connection
 from perennial.client.export.atif import document
+from perennial.core.errors import PerennialError
 from perennial.core.events import Blob, Event
 from perennial.core.ids import tenant_of
 from perennial.store import Lost, Store, body_path
@@ -23,6 +24,8 @@ def json_form(event: Event) -> dict[str, Any]:
 class Exporter(Connection):
     async def export(self, event_or_agent: str, format: Format = "jsonl") -> AsyncIterator[str]:
         """The lineage so far, or up to `agent@seq`, in pieces of ASCII text."""
+        if format not in get_args(Format):
+            raise PerennialError(f"There is no format {format!r}. Choose {' or '.join(get_args(Format))}.")
         state = await self._state(event_or_agent)
         events = self._history.events(state.agent, 1, state.seq)
         stored = partial(_stored, await self._keyring.store_of(state), state.agent)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from perennial.client.computers import connected
 from perennial.client.reach import Reach
-from perennial.core.errors import PerennialError
+from perennial.core.errors import NotFound, PerennialError
 from perennial.core.ids import tenant_of
 from perennial.evals import subjects
 from perennial.evals.records import Run, Trial
@@ -17,7 +17,6 @@ from perennial.evals.runs import Headline, Runs, check_id, is_planned
 from perennial.gateway.caller import Caller
 from perennial.gateway.routes.given import Limit, Operator, Parts, Viewer
 from perennial.gateway.services import Services
-from perennial.history.reader import NotFound
 
 router = APIRouter(prefix="/evals")
 

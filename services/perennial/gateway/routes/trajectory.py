@@ -10,6 +10,7 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from perennial.client.event_json import to_json
 from perennial.client.export import Format
 from perennial.client.references import agent_and_seq
+from perennial.core.errors import NotFound
 from perennial.core.events import Blob
 from perennial.core.ids import event_id, tenant_of
 from perennial.gateway import wire
@@ -17,7 +18,6 @@ from perennial.gateway.caller import Caller
 from perennial.gateway.moments import Moment
 from perennial.gateway.responses import BYTES, DOWNLOAD, EVENTS, Stream, as_file, download
 from perennial.gateway.routes.given import LAST_SEQ, After, AgentId, At, Limit, Parts, Viewer, moment_of
-from perennial.history.reader import NotFound
 from perennial.store import body_path
 
 router = APIRouter(prefix="/agents/{agent}")

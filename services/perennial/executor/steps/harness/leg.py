@@ -5,13 +5,13 @@ import time
 
 from perennial.core import events as e
 from perennial.core.builtins.harness import RunHarness
+from perennial.core.errors import NotFound
 from perennial.core.state import HarnessRun
 from perennial.core.text import clean
 from perennial.executor.steps.harness import commands, requests
 from perennial.executor.steps.harness.preparing import prepare
 from perennial.executor.steps.invoke import Returned
 from perennial.executor.steps.work import Work
-from perennial.history.reader import NotFound
 from perennial.store import Lost
 from perennial.uploads import Uploads
 from sandboxd import Command, RolledBack, Sandbox, Unavailable
