@@ -54,6 +54,18 @@ async def test_reads_grow_with_the_logarithm_of_the_history():
         assert store.reads <= math.log2(1000) + 1
 
 
+async def test_a_second_walk_to_the_same_place_reads_only_its_end():
+    store = Counting.in_memory()
+    packs, forest = await packed(store, 64)
+    await packs.events(forest, 1, 1)
+    assert store.reads == 7
+
+    store.reads = 0
+    assert await packs.events(forest, 2, 2) == [b"2"]
+    assert await packs.state_at_or_before(forest, 4) == (3, b"after 3")
+    assert store.reads == 2
+
+
 async def test_one_read_gives_a_state_and_the_last_events_of_as_many_agents_as_there_is_room_for(monkeypatch):
     store = Counting.in_memory()
     packs, forest = await packed(store, 3)

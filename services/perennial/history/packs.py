@@ -24,6 +24,8 @@ MAGIC = b"perennial pack 1\n"
 _LENGTH = struct.Struct(">I")
 # Whoever reads an agent's state usually wants its last events next. A small block's come along, and wait for that.
 _SMALL_BYTES, _AHEAD_BYTES = 16 << 10, 512 << 10
+# For each partition, the blocks whose lists of trees are remembered. A walk to a nearby event then needs no reads.
+_REMEMBERED = 256
 
 
 class Block(NamedTuple):
@@ -72,6 +74,7 @@ class Packs:
         self._store, self._folder = store, folder
         self._ahead: OrderedDict[Block, bytes] = OrderedDict()
         self._ahead_bytes = 0
+        self._adopted: OrderedDict[Block, Forest] = OrderedDict()
 
     async def put(self, pack: PackBuilder) -> None:
         await self._store.put(f"{self._folder}/{pack.name}.pack", bytes(pack.data))
@@ -99,13 +102,13 @@ class Packs:
         best = None
         while tree := next((block for block in forest if block.since <= seq < block.last), None):
             best = max((block for block in forest if block.last <= seq), key=_last, default=best)
-            forest = (await self._head(tree))[0]
+            forest = await self._under(tree)
         best = max((block for block in forest if block.last <= seq), key=_last, default=best)
         return best and (best.last, (await self._head(best))[1])
 
     async def _events_under(self, block: Block, first: int, last: int) -> list[bytes]:
         if block.first > last:
-            return await self.events((await self._head(block))[0], first, last)
+            return await self.events(await self._under(block), first, last)
         events, body = [], self._ahead.pop(block, b"")
         self._ahead_bytes -= len(body)
         if block.since < block.first > first:
@@ -117,6 +120,14 @@ class Packs:
             )
         own = _split(decompress(body, self._path(block)))
         return events + own[max(first - block.first, 0) : last - block.first + 1]
+
+    async def _under(self, block: Block) -> Forest:
+        if block.blocks == 1:
+            return ()
+        self._adopted[block] = forest = self._adopted.pop(block, None) or (await self._head(block))[0]
+        if len(self._adopted) > _REMEMBERED:
+            self._adopted.popitem(last=False)
+        return forest
 
     async def _head(self, block: Block) -> tuple[Forest, bytes]:
         return self._open_head(
