@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import subprocess
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 import sandboxd
-from bench.chaos.machines import OUTSIDE, Machine, make_network
+from bench.chaos.machines import OUTSIDE, SERVICE, Machine, make_network
 from perennial.core.errors import PerennialError
 from perennial.local.class_archive import ClassArchive
 from perennial.local.downloads import conda_package, java, maven_jars
@@ -251,11 +250,8 @@ class Cluster:
             await client.build(template)
 
     def _serve(self, machine: Machine, *command: str | Path, **env: str) -> None:
-        machine.env = env | {
-            "CHAOS_CLOCK": str(machine.clock),
-            "PERENNIAL_METRICS": f"{machine.address}:{PROBE_PORT}",
-        }
-        self._run(machine, sys.executable, "-m", "bench.chaos.service", *command)
+        machine.env = env | {"PERENNIAL_METRICS": f"{machine.address}:{PROBE_PORT}"}
+        self._run(machine, SERVICE, *command)
 
     def _run(self, machine: Machine, *command: str | Path) -> None:
         machine.command = command

@@ -11,8 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from perennial.local.process import Process
+from tests.forked import Forked
 
 OUTSIDE = "10.77.0.1"  # Where the model and the producers are.
+SERVICE = "bench.chaos.service"
 _NOBODY = "02:00:00:00:00:ff"
 
 
@@ -30,7 +32,7 @@ class Machine:
         self.log, self.clock = root / f"{name}.log", root / f"{name}.clock"
         self.command: Sequence[str | Path] = ()
         self.env: Mapping[str, str] = {}
-        self.process: Process | None = None
+        self.process: Process | Forked | None = None
         self.is_off, self.unasked_exits = False, 0
         self._muted = Counter[str]()  # By how many faults.
         self.folder.mkdir()
@@ -47,7 +49,8 @@ class Machine:
         self._holder = Process(["unshare", "--net", "sleep", "infinity"])
         while Path(f"/proc/{self._holder.pid}/ns/net").readlink() == Path("/proc/self/ns/net").readlink():
             time.sleep(0.005)
-        self._inside = ["nsenter", "--net", f"--target={self._holder.pid}"]
+        self._network = f"/proc/{self._holder.pid}/ns/net"
+        self._inside = ["nsenter", f"--net={self._network}"]
         _ip(f"link add {name} type veth peer eth0 netns {self._holder.pid}", f"link set {name} master hub up")
         self._ip("link set lo up", f"address add {self.address}/24 dev eth0", "link set eth0 up")
 
@@ -55,9 +58,7 @@ class Machine:
         while True:
             if not self.is_off and not (self.process and self.process.alive):
                 self.unasked_exits += bool(self.process)
-                self.process = Process(
-                    [*self._inside, *self.command], env=self.env, log=self.log, cwd=self.folder
-                )
+                self.process = self._start()
             await asyncio.sleep(0.1)
 
     def send(self, number: signal.Signals) -> None:
@@ -101,6 +102,13 @@ class Machine:
 
     def clear_disk(self) -> None:
         (self.folder / "filler").unlink()
+
+    def _start(self) -> Process | Forked:
+        """A service starts with its imports done, which would otherwise be most of a restart."""
+        if self.command[0] != SERVICE:
+            return Process([*self._inside, *self.command], env=self.env, log=self.log, cwd=self.folder)
+        env = {**self.env, "CHAOS_CLOCK": self.clock, "CHAOS_NETWORK": self._network}
+        return Forked("-m", *self.command, env=env, log=self.log, cwd=self.folder)
 
     def _ip(self, *commands: str) -> None:
         _ip(*commands, inside=self._inside)

@@ -1,5 +1,6 @@
-"""Runs `perennial` or `sandboxd` by its machine's clock, and for the checker's sake perhaps without a safeguard."""
+"""Runs `perennial` or `sandboxd` on its machine's network and clock, and for the checker's sake perhaps without a safeguard."""
 
+import ctypes
 import mmap
 import os
 import runpy
@@ -8,6 +9,13 @@ import time
 from pathlib import Path
 
 from confluent_kafka import Message
+
+
+def enter(network: Path) -> None:
+    """Before any thread starts, since each has a namespace of its own."""
+    with network.open("rb") as namespace:
+        if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+            raise OSError(ctypes.get_errno(), f"Cannot enter {network}")
 
 
 def follow(clock: Path) -> None:
@@ -39,6 +47,7 @@ def without_deduplication() -> None:
 
 
 if __name__ == "__main__":
+    enter(Path(os.environ["CHAOS_NETWORK"]))
     follow(Path(os.environ["CHAOS_CLOCK"]))
     if safeguard := os.environ.get("CHAOS_WITHOUT"):
         {"fencing": without_fencing, "deduplication": without_deduplication}[safeguard]()
