@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -43,16 +44,20 @@ log = logging.getLogger(__name__)
 
 # How long an aborted step gets to clean up.
 ABORT_SECONDS = 2
+# A kill or a timer waits for a few rounds of the event loop, so each round starts only so many attempts. It starts
+# fewer once the streams of many open ones fill it too, though smaller batches cost a tenth of the throughput.
+STARTS_A_ROUND, STARTS_WHEN_CROWDED, CROWDED = 64, 16, 500
 
 
 @dataclass(slots=True, eq=False)
 class Attempt:
-    """It has a `task` once its intent is committed. `on_end` gets its result, exactly once."""
+    """It gets a `task` soon after its intent `is_committed`. `on_end` gets its result, exactly once."""
 
     intent: Intent
     work: Work
     on_end: Callable[["Attempt", Result], object]
     permit: Permit | None = None
+    is_committed: bool = False
     task: asyncio.Task[None] | None = None
     began: float = 0  # When it did, by the monotonic clock.
     ended: bool = False
@@ -78,6 +83,7 @@ class Attempts:
     def __post_init__(self) -> None:
         self._open: set[Attempt] = set()
         self._room = asyncio.Event()
+        self._unstarted: deque[Attempt] = deque()
         self._aborted: list[Attempt] = []
         self._has_aborted = asyncio.Event()
 
@@ -98,8 +104,10 @@ class Attempts:
         self._open.add(attempt)
 
     def start(self, attempt: Attempt) -> None:
-        if not (attempt.ended or attempt.aborted):
-            attempt.task = asyncio.create_task(self._run(attempt))
+        attempt.is_committed = True
+        if not self._unstarted:
+            asyncio.get_running_loop().call_soon(self._start_some)
+        self._unstarted.append(attempt)
 
     def obey(self, rules: Rules) -> None:
         """Abort what a kill or a cancel covers. Their outcomes are left to `run`, so that streams close first."""
@@ -143,6 +151,14 @@ class Attempts:
             task.cancel()
         if tasks:
             await asyncio.wait(tasks, timeout=1)
+
+    def _start_some(self) -> None:
+        most = STARTS_WHEN_CROWDED if self.count > CROWDED else STARTS_A_ROUND
+        for _ in range(min(len(self._unstarted), most)):
+            if not ((attempt := self._unstarted.popleft()).ended or attempt.aborted):
+                attempt.task = asyncio.create_task(self._run(attempt))
+        if self._unstarted:
+            asyncio.get_running_loop().call_soon(self._start_some)
 
     async def _run(self, attempt: Attempt) -> None:
         intent, work, attempt.began = attempt.intent, attempt.work, time.monotonic()

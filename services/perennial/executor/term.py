@@ -238,7 +238,7 @@ class Term:
             for attempt in resident.attempts:
                 if not attempt.ended:
                     self.services.drainer.adopt(attempt)
-                if not attempt.task:
+                if not attempt.is_committed:
                     self.services.attempts.interrupt(attempt, "Its executor lost the agent before it began.")
         self.residents.clear()
 
