@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 from sandboxd import Client, NotFound, Sandbox, SandboxError
+from sandboxd.errors import TooLarge
 
 _REMOTE = re.compile(r"([a-z0-9][a-z0-9-]*):(.*)", re.DOTALL)
 
@@ -54,6 +55,8 @@ async def _copy_out(sandbox: Sandbox, source: str, target: Path) -> None:
 async def _is_folder(sandbox: Sandbox, path: str) -> bool:
     try:
         await sandbox.entries(path)
+    except TooLarge:  # To list, but not to copy.
+        return True
     except SandboxError as error:
         if type(error) not in (SandboxError, NotFound):
             raise

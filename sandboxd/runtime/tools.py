@@ -29,6 +29,8 @@ class Tools:
         if not program.exists():
             draft = program.with_suffix(f".{os.getpid()}")
             flags = ["-static", "-Os", "-s", "-Wall", "-x", "c", "-", "-o", str(draft)]
+            if not shutil.which("cc"):
+                raise SandboxError(f"There is no C compiler for {name}.c. Run `sandboxd install`.")
             if (built := subprocess.run(["cc", *flags], input=source, capture_output=True)).returncode:
                 raise SandboxError(
                     f"Cannot compile {name}.c. Run `sandboxd install`.\n{built.stderr.decode()}"

@@ -35,6 +35,14 @@ def test_a_sandbox_is_made_used_forked_and_removed(sandboxd, tmp_path):
     assert [each for each in (box, *forks) if each in sandboxd("ls")] == [forks[1]]
 
 
+def test_a_file_is_copied_into_a_folder_that_is_too_large_to_list(sandboxd, tmp_path):
+    box = sandboxd("create", "tiny")
+    sandboxd("exec", box, "--", "sh", "-c", "mkdir /srv; cd /srv; seq 50001 | xargs touch")
+    (tmp_path / "one-more").write_text("hello")
+    sandboxd("cp", tmp_path / "one-more", f"{box}:/srv")
+    assert sandboxd("exec", box, "--", "cat", "/srv/one-more") == "hello"
+
+
 def test_exec_has_the_commands_status_and_its_own_for_what_is_not_the_commands_fault(sandboxd):
     box = sandboxd("create", "tiny")
     assert sandboxd("exec", box, "--", "sh", "-c", "echo no >&2; exit 3", status=3) == "no"
