@@ -1,4 +1,4 @@
-"""Runs `perennial` or `sandboxd` on its machine's network and clock, and for the checker's sake perhaps without a safeguard."""
+"""Runs `perennial` or `sandboxd` on its machine's network and clock, perhaps without a safeguard."""
 
 import ctypes
 import mmap
