@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 # After a drain, for routers to hear of it before the port closes under a request.
 _LINGER_SECONDS = 2
+_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
 def serve(settings: Settings, store: Store | None = None) -> None:
@@ -76,11 +77,10 @@ async def _serve(services: Services) -> None:
         kept, {"port": port, "tunnel_port": tunnel_port, "token": None if settings.token else token}
     )
 
-    problem = (
-        await asyncio.to_thread(self_test, services.machine, services.cache) if settings.self_test else None
-    )
-    if problem:
-        log.error("This host cannot run sandboxes. %s", problem)
+    with _signals_noted() as signals:
+        problem = await _problem_of(services) if settings.self_test else None
+    if signals:
+        return
     host = Host(services, tunnel_port, problem)
     tunnels = Tunnels(host, settings.tunnel_url)
     serve_metrics(settings.bind, settings.metrics_port, metrics.REGISTRY)
@@ -106,7 +106,7 @@ async def _serve(services: Services) -> None:
         finally:
             server.should_exit = True
 
-    for number in signal.SIGTERM, signal.SIGINT:
+    for number in _SIGNALS:
         loop.add_signal_handler(number, stop)
     door = await asyncio.start_server(tunnels.accept, sock=previews, backlog=1024)
     chores = asyncio.create_task(run_host())
@@ -122,6 +122,25 @@ async def _serve(services: Services) -> None:
         door.close()
         host.stop()
         await chores
+
+
+async def _problem_of(services: Services) -> str | None:
+    if problem := await asyncio.to_thread(self_test, services.machine, services.cache):
+        log.error("This host cannot run sandboxes. %s", problem)
+    return problem
+
+
+@contextmanager
+def _signals_noted() -> Iterator[list[int]]:
+    """For the self-test. On cgroup v1 its process cannot die while it is frozen, so its Pod would never end."""
+    loop, signals = asyncio.get_running_loop(), list[int]()
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, signals.append, number)
+    try:
+        yield signals
+    finally:
+        for number in _SIGNALS:
+            loop.remove_signal_handler(number)
 
 
 def _write_private(path: Path, content: object) -> None:

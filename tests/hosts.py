@@ -154,10 +154,13 @@ class Daemon:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("SANDBOXD_")}
         self.env |= {"SANDBOXD_HOME": str(home), "SANDBOXD_STORE": str(store), **env}
 
-    def start(self, **env):
+    def launch(self, **env):
         self.home.mkdir(parents=True, exist_ok=True)
-        (address := self.home / "sandboxd.json").unlink(missing_ok=True)
         self.process = _run("serve", self.env | env, self.home / "log")
+
+    def start(self, **env):
+        (address := self.home / "sandboxd.json").unlink(missing_ok=True)
+        self.launch(**env)
         until_sync(lambda: address.exists() or not self.process.alive, 120)
         assert self.process.alive, self.log
         found = json.loads(address.read_text())

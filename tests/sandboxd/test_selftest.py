@@ -17,9 +17,9 @@ from sandboxd.settings import Settings
 from sandboxd.storage.cache import Cache
 from sandboxd.storage.chunks import Chunks
 from sandboxd.storage.store import Store
-from tests.hosts import Router
+from tests.hosts import Daemon, Router
 from tests.sandboxd.pods import TOOLS, pod
-from tests.waiting import until
+from tests.waiting import until, until_sync
 
 CHECKOUT = Path(__file__).parents[2]
 IN_KATAS_GUEST = {"USER_NS", "PID_NS", "NET_NS", "SECCOMP_FILTER", "OVERLAY_FS", "EXT4_FS", "BLK_DEV_LOOP"}
@@ -111,3 +111,13 @@ def test_the_runtime_class_has_the_handler_that_kata_deploy_makes():
     ].items()
     runtime_class = yaml.safe_load(runtime["runtimeClass"])
     assert runtime_class["handler"] == runtime_class["metadata"]["name"] == f"kata-{name}"
+
+
+def test_a_host_that_is_stopped_during_the_self_test_leaves_nothing(tmp_path, sandbox_store):
+    host = Daemon(tmp_path, sandbox_store, SANDBOXD_SELF_TEST="true")
+    host.launch()
+    until_sync(lambda: any(tmp_path.glob("state/containers/*")), 60)
+    host.process.terminate()
+
+    assert host.process.wait(60) == 0, host.log
+    assert host.leftovers() == []
