@@ -1,8 +1,11 @@
 import json
+import tarfile
+from io import BytesIO
 from urllib.request import urlopen
 
 import pytest
 
+from sandboxd.runtime.files import MAX_LISTED
 from tests import forked
 
 
@@ -36,8 +39,15 @@ def test_a_sandbox_is_made_used_forked_and_removed(sandboxd, tmp_path):
 
 
 def test_a_file_is_copied_into_a_folder_that_is_too_large_to_list(sandboxd, tmp_path):
-    box = sandboxd("create", "tiny")
-    sandboxd("exec", box, "--", "sh", "-c", "mkdir /srv; cd /srv; seq 50001 | xargs touch")
+    box, links = sandboxd("create", "tiny"), BytesIO()
+    with tarfile.open(
+        fileobj=links, mode="w:gz"
+    ) as archive:  # The disk has too few inodes for so many files.
+        for number in range(MAX_LISTED + 1):
+            link = tarfile.TarInfo(f"srv/{number}")
+            link.type, link.linkname = tarfile.LNKTYPE, "etc/passwd"
+            archive.addfile(link)
+    sandboxd("exec", box, "--", "tar", "xzC", "/", input=links.getvalue())
     (tmp_path / "one-more").write_text("hello")
     sandboxd("cp", tmp_path / "one-more", f"{box}:/srv")
     assert sandboxd("exec", box, "--", "cat", "/srv/one-more") == "hello"
