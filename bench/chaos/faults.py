@@ -5,7 +5,7 @@ import random
 import shutil
 import signal
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ from bench.chaos.machines import OUTSIDE, Machine
 from bench.chaos.outside import Outside, Trouble
 from bench.chaos.traffic import Traffic
 from perennial import Client, PerennialError
+from perennial.tasks import together
 
 ALONE = "alone"  # The lane of faults whose promise holds only while nothing else is wrong.
 _MOST_AT_ONCE, _BURST = 3, 5
@@ -184,14 +185,20 @@ async def crash_loop(strike: Strike) -> None:
     await until(f"{rogue} to be parked", is_parked)
 
 
-async def deploy(strike: Strike, restarts: int = 3) -> None:
+async def deploy(strike: Strike, restarts: int = 3, at_once: int = 1) -> None:
     cluster, began = strike.stage.cluster, time.time()
-    for number in range(restarts):
-        executor = cluster.executors[number % len(cluster.executors)]
-        if (status := await executor.switch_off(signal.SIGTERM)) != 0:
-            raise PerennialError(f"{executor.name} did not end well after SIGTERM: {status}.")
-        executor.switch_on()
-        await until(executor.name, partial(cluster.is_ready, executor))
+    serving, left = deque(cluster.executors), iter(range(restarts))
+
+    async def keep_restarting() -> None:
+        for _ in left:
+            executor = serving.popleft()
+            if (status := await executor.switch_off(signal.SIGTERM)) != 0:
+                raise PerennialError(f"{executor.name} did not end well after SIGTERM: {status}.")
+            executor.switch_on()
+            await until(executor.name, partial(cluster.is_ready, executor))
+            serving.append(executor)
+
+    await together(keep_restarting() for _ in range(at_once))
     await strike.stage.traffic.fresh_answers()
     strike.stage.evidence.deploys.append(Window(began, time.time()))
 

@@ -30,7 +30,7 @@ def faults(names: Sequence[str], count: int, turns: int, seconds: float) -> Orde
 
 def restarts(count: int) -> Ordeal:
     async def ordeal(stage: Stage, chance: random.Random) -> None:
-        await deploy(Strike(stage, chance, "rolling restart"), count)
+        await deploy(Strike(stage, chance, "rolling restart"), count, at_once=2)
         stage.struck["rolling restart"] = count
 
     return ordeal
