@@ -11,10 +11,9 @@ from perennial.client.tokens import Hashed, Token, TokenStore, digest, id_in
 from perennial.core.errors import Unavailable
 from perennial.gateway.rates import Rates
 from perennial.settings import Settings
-from perennial.tasks import together
+from perennial.tasks import in_batches
 
 MAX_STREAMS = 5000
-_READ_AT_ONCE = 100
 _CHECK_SECONDS, _REREAD_SECONDS, _KEPT_SECONDS = 0.5, 60, 3600
 
 
@@ -97,8 +96,7 @@ class Grants:
     async def _refresh(self) -> None:
         self._refreshes += 1
         tokens = [each.token for each in self._known.values() if not each.ended.is_set()]
-        for start in range(0, len(tokens), _READ_AT_ONCE):
-            await together(map(self._reread, tokens[start : start + _READ_AT_ONCE]))
+        await in_batches(self._reread, tokens)
 
     async def _reread(self, token: Token) -> None:
         found = await self._tokens.hashed(token.id)
