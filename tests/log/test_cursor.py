@@ -54,15 +54,28 @@ async def test_a_writer_commits_in_order_and_nothing_after_it_is_replaced(deploy
     assert committed == list(range(100))
 
     # The rival's claim lands while this writer's loop is stopped, so it appends without knowing.
-    journal.producer.produce(journal.topic, partition=0, headers=stamp(2, 0))
+    journal.eager.produce(journal.topic, partition=0, headers=stamp(2, 0))
     writer.append(b"k", b"too late", 100, None)
     with pytest.raises(Replaced):
         await writer.catch_up()
-    await asyncio.to_thread(journal.producer.flush)
+    await asyncio.to_thread(journal.eager.flush)
 
     assert committed == list(range(100))
     assert (await deployment.records(journal.topic))[-1].value() == b"too late"
     assert b"too late" not in (await accepted(deployment))[0]
+
+
+async def test_records_keep_their_order_while_a_writer_moves_between_producers(journal):
+    committed, used = [], set()
+    writer = Writer(journal, 0, Cursor(), committed.extend)
+    await writer.claim()
+    for n in range(300):
+        journal.busy ^= {"another writer"}
+        writer.append(b"k", b"mine", n, None)
+        used.add(writer._producer is journal.eager)
+        await (writer.catch_up() if n % 25 == 0 else asyncio.sleep(0.0005))
+    await writer.catch_up()
+    assert (committed, used) == (list(range(300)), {True, False})
 
 
 async def test_a_writer_that_loses_one_record_commits_none_after_it(deployment, journal):

@@ -19,7 +19,6 @@ MAX_MESSAGE_BYTES = 8 << 20
 _DEFAULTS: dict[Role, dict[str, Any]] = {
     "admin": {},
     "producer": {
-        "linger.ms": 1,  # With 0, librdkafka's thread spins while it has records that it may not send yet.
         "compression.type": "lz4",
         "message.max.bytes": MAX_MESSAGE_BYTES + (64 << 10),
         # With room to spare below a stock broker's limit, which applies to a whole batch.

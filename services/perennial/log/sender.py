@@ -20,7 +20,11 @@ class Sender:
     """Records reach a partition in the order sent. One is retried until it lands, so none overtakes another."""
 
     def __init__(self, settings: Settings) -> None:
-        defaults = {"partitioner": "murmur2_random", "topic.metadata.propagation.max.ms": 5000}
+        defaults = {
+            "partitioner": "murmur2_random",
+            "topic.metadata.propagation.max.ms": 5000,
+            "linger.ms": 0,
+        }
         self._producer = Producer(defaults | kafka_config(settings, "producer") | {"message.timeout.ms": 0})
         self._loop = asyncio.get_running_loop()
         self._closed = False

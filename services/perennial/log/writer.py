@@ -33,22 +33,29 @@ class Replaced(Exception):
 
 
 class Journal:
-    """The producer and the consumer that all of a process's writers share."""
+    """The producers and the consumer that all of a process's writers share.
+
+    A producer that does not linger saves a commit 1 ms, but librdkafka's thread spins while it has records that
+    it may not send yet. So `eager` takes a batch only when no other is on its way, and `lingering` the rest.
+    """
 
     def __init__(self, settings: Settings, topic: str) -> None:
         self.topic = topic
         self.busy: set[object] = set()  # The writers that have records on their way.
         self.tail = Tail(settings)
-        self.producer = Producer(kafka_config(settings, "producer") | {"delivery.report.only.error": True})
+        config = kafka_config(settings, "producer") | {"delivery.report.only.error": True}
+        self.eager, self.lingering = (Producer({"linger.ms": ms} | config) for ms in (0, 1))
 
     async def run(self) -> None:
         while True:
-            self.producer.poll(0)
+            self.eager.poll(0)
+            self.lingering.poll(0)
             await asyncio.sleep(0.05)
 
     async def close(self) -> None:
-        self.producer.purge(blocking=False)
-        self.producer.poll(0)
+        for producer in self.eager, self.lingering:
+            producer.purge(blocking=False)
+            producer.poll(0)
         await self.tail.close()
 
 
@@ -63,6 +70,7 @@ class Writer(Generic[T]):
         self.claimed = False
         self.missed = False  # Whether the former owner got records in between `cursor` and the claim.
         self._journal, self._partition, self._on_commit = journal, partition, on_commit
+        self._producer = journal.eager  # It changes only while nothing that was sent is still on its way.
         self._token = uuid4().hex.encode()
         self._n = 0
         self._in_flight: deque[T | None] = deque()  # The notes of all that is not committed, sent or not.
@@ -74,7 +82,7 @@ class Writer(Generic[T]):
 
     async def claim(self) -> None:
         headers = [*stamp(self.epoch, 0), ("claim", self._token)]
-        self._journal.producer.produce(
+        self._producer.produce(
             self._journal.topic, partition=self._partition, headers=headers, on_delivery=self._on_error
         )
         while not self.claimed:
@@ -99,7 +107,7 @@ class Writer(Generic[T]):
     def flush(self) -> None:
         """Block until Kafka has all that was appended. Only a crash point needs this."""
         self._send()
-        self._journal.producer.flush()
+        self._producer.flush()
 
     async def catch_up(self, in_flight: int = 0) -> None:
         """Wait until all but the last `in_flight` of the records appended so far are committed."""
@@ -130,11 +138,12 @@ class Writer(Generic[T]):
         """A broker takes a connection's batches one at a time. Rather than queue there, this one gathers here."""
         ahead = len(self._journal.busy - {self})
         self._journal.busy.add(self)
+        self._producer = self._journal.lingering if ahead else self._journal.eager
         asyncio.get_running_loop().call_later(min(ahead * _BATCH_SECONDS, _LONGEST_WAIT), self._send)
 
     def _send(self) -> None:
         records, self._unsent = self._unsent, []
-        produce, topic, on_error = self._journal.producer.produce, self._journal.topic, self._on_error
+        produce, topic, on_error = self._producer.produce, self._journal.topic, self._on_error
         try:
             for key, value, headers in () if self._failure else records:
                 produce(topic, value, key, self._partition, on_delivery=on_error, headers=headers)
