@@ -18,6 +18,7 @@ import psutil
 
 from bench.model import Receipt, request_text
 from perennial.core.errors import PerennialError
+from perennial.tasks import together
 
 T = TypeVar("T")
 
@@ -147,7 +148,7 @@ async def repeated(job: Callable[[], Awaitable[T]], times: int, at_once: int) ->
         return [await job() for _ in left]
 
     left = iter(range(times))
-    shares = await asyncio.gather(*(one_after_another() for _ in range(at_once)))
+    shares = await together(one_after_another() for _ in range(at_once))
     return [each for share in shares for each in share]
 
 

@@ -22,8 +22,8 @@ from bench.chaos.evidence import Evidence, Window
 from bench.chaos.machines import OUTSIDE, Machine
 from bench.chaos.outside import Outside, Trouble
 from bench.chaos.traffic import Traffic
+from bench.workload import repeated
 from perennial import Client, PerennialError
-from perennial.tasks import together
 
 ALONE = "alone"  # The lane of faults whose promise holds only while nothing else is wrong.
 _MOST_AT_ONCE, _BURST = 3, 5
@@ -187,18 +187,17 @@ async def crash_loop(strike: Strike) -> None:
 
 async def deploy(strike: Strike, restarts: int = 3, at_once: int = 1) -> None:
     cluster, began = strike.stage.cluster, time.time()
-    serving, left = deque(cluster.executors), iter(range(restarts))
+    serving = deque(cluster.executors)
 
-    async def keep_restarting() -> None:
-        for _ in left:
-            executor = serving.popleft()
-            if (status := await executor.switch_off(signal.SIGTERM)) != 0:
-                raise PerennialError(f"{executor.name} did not end well after SIGTERM: {status}.")
-            executor.switch_on()
-            await until(executor.name, partial(cluster.is_ready, executor))
-            serving.append(executor)
+    async def restart() -> None:
+        executor = serving.popleft()
+        if (status := await executor.switch_off(signal.SIGTERM)) != 0:
+            raise PerennialError(f"{executor.name} did not end well after SIGTERM: {status}.")
+        executor.switch_on()
+        await until(executor.name, partial(cluster.is_ready, executor))
+        serving.append(executor)
 
-    await together(keep_restarting() for _ in range(at_once))
+    await repeated(restart, restarts, at_once)
     await strike.stage.traffic.fresh_answers()
     strike.stage.evidence.deploys.append(Window(began, time.time()))
 
