@@ -100,6 +100,13 @@ async def test_the_status_counts_though_the_body_never_ends(call, body):
     assert failed.failure == "denied" and len(failed.error) <= 1000
 
 
+async def test_a_cookie_is_not_sent_back(call, wire):
+    by_name = wire.url.replace("127.0.0.1", "localhost")  # An address gets no cookies in any case.
+    for _ in range(2):
+        await call(b"", 500, {"Set-Cookie": "session=of-one-tenant"}, base_url=by_name)
+    assert [request.headers.get("cookie") for request in wire.requests] == [None, None]
+
+
 async def test_a_redirect_is_not_followed(call, wire):
     failed, _ = await call(b"", 307, {"Location": f"{wire.url}/elsewhere"})
     assert failed.failure == "rejected" and "redirect" in failed.error and len(wire.requests) == 1

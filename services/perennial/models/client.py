@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 import httpx2
 import openai
@@ -26,7 +27,10 @@ class Pool(openai.DefaultAioHttpClient):
 
     async def open(self, request: httpx2.Request) -> httpx2.Response:
         """Straight to the transport: no redirect takes a key elsewhere, and no URL is logged."""
-        response = await self._transport_for_url(request.url).handle_async_request(request)
+        transport: Any = self._transport_for_url(request.url)
+        response: httpx2.Response = await transport.handle_async_request(request)
+        if "set-cookie" in response.headers:  # It would go out with other tenants' calls to that host.
+            transport.client.cookie_jar.clear()
         response.request = request
         if response.status_code < 300:
             return response
