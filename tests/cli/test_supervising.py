@@ -81,6 +81,7 @@ async def test_raising_a_definitions_budget_lets_the_agent_go_on(perennial, depl
     assert await deployment.client.answer("ada", message) == "two"
     (standing,) = (await perennial("budget", "ada", "--json")).json
     assert (standing["amount"], standing["spent"], standing["definition"]) == (5, 2, None)
+    assert "Leave it out" in (await perennial("budget", "ada", "--clear", "--json")).error
     assert (await perennial("budget", "ada", "--clear")).out == "Removed 1 limit of agent:ada.\n"
 
 

@@ -128,6 +128,7 @@ async def test_an_operator_sets_lists_and_removes_a_schedule(deployment):
     assert (await deployment.wait_for("ada", "turn_ended"))[0].text == "re: Check."
     (listed,) = (await perennial("schedule", "ada", "--json")).json
     assert (listed["name"], listed["recurs"], listed["owner"]) == ("check", "every 1s", "operator")
+    assert "Leave it out" in (await perennial("schedule", "ada", "check", "--remove", "--json")).error
     assert (await perennial("schedule", "ada", "check", "--remove")).out == "check is removed.\n"
     assert await deployment.client.timers("ada") == []
     await deployment.verified()

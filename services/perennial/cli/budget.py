@@ -28,6 +28,8 @@ async def budget(
         raise PerennialError("Give amounts or --clear, not both.")
     if not amounts and (warn_at is not None or (per and not clear)):
         raise PerennialError("Give an amount too, such as --usd 20.")
+    if as_json and (amounts or clear):
+        raise PerennialError("--json is for showing budgets. Leave it out to change one.")
     scope = scope_of(agent, whom) if amounts or clear else scope_if_any(agent, whom)
     async with Client() as client:
         if clear:

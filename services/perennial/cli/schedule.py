@@ -26,6 +26,8 @@ async def schedule(
         raise PerennialError(
             "Give a NAME with either a TEXT and --cron or --every, or --remove. Give none to list."
         )
+    if as_json and name:
+        raise PerennialError("--json is for listing timers. Leave it out to change one.")
     wanted = Schedule(name, text or "", **rule) if name and sets else None
     async with Client() as client:
         if wanted:
