@@ -58,6 +58,7 @@ def test_the_text_of_a_dockerfiles_heredoc_is_no_instruction(tmp_path):
         ({"toml": f"{TINY}[agent]\ntimeout_sec = -1"}, "agent.timeout_sec"),
         ({"toml": f"{TINY}tempalte = 1"}, "metadata.perennial.tempalte"),
         ({"toml": f"{TINY}scorers = [{{}}]"}, "exactly one of"),
+        ({"toml": f'{TINY}scorers = [{{name = "tests", command = "true"}}]'}, "a built-in scorer"),
         ({"toml": 'schema_version = "2.0"'}, "schema_version"),
         ({"toml": "[agent"}, "not valid TOML"),
         ({"toml": ""}, "has no computer"),

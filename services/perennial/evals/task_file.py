@@ -157,6 +157,8 @@ class Scorer(_Table):
             raise ValueError("give exactly one of `command` and `judge`")
         if self.command and (self.model or self.files):
             raise ValueError("`model` and `files` go with `judge`")
+        if self.name in ("tests", "integrity"):
+            raise ValueError(f"the name `{self.name}` is that of a built-in scorer")
         return self
 
 
