@@ -15,6 +15,7 @@ from bench.workload import Figures, Load, checked
 AGENTS = [f"agent{number}" for number in range(10)]
 LENGTHS = (0, 100, 300, 900)
 MEASURED_ROUNDS = 40
+MOST_ROUNDS = 400  # In one turn, which by default is paused after 1,000 steps.
 
 
 async def measure(load: Load) -> dict[str, Figures]:
@@ -36,7 +37,8 @@ async def measure(load: Load) -> dict[str, Figures]:
             executor = await rig.executor(model_url)
             for length in LENGTHS:
                 await checked(rig.turn, 100)  # Warm up.
-                await everyone(max(length - rounds, 0))
+                for grown in range(rounds, length, MOST_ROUNDS):
+                    await everyone(min(length - grown, MOST_ROUNDS))
                 before = processor_seconds(executor)
                 request_bytes = await everyone(MEASURED_ROUNDS)
                 spent = processor_seconds(executor) - before
