@@ -1,7 +1,6 @@
 import asyncio
 import json
 
-import pytest
 from playwright.async_api import expect
 
 from tests.console.controls import button, region, submit
@@ -75,12 +74,3 @@ async def test_a_long_chat_pages_back_and_the_slider_ends_where_it_is_left(page,
     async with page.expect_response("**/state?at=5"):
         await route.continue_()
     await expect(page.get_by_text("ada@5", exact=True)).to_be_visible()
-
-
-@pytest.mark.usefixtures("shop")
-async def test_a_view_whose_code_did_not_arrive_can_be_tried_again(page, visit, deployment):
-    await deployment.client.ask("ada", "Hello.")
-    await page.route("**/time/page.js", lambda route: route.abort(), times=1)
-    await visit("/agents/ada/time")
-    await button(page, "Try again").click()
-    await expect(page.get_by_role("slider")).to_be_visible()

@@ -2,26 +2,24 @@ import { gateway } from "../api/gateway.js";
 import { useResource } from "../api/resource.js";
 import { may } from "../api/session.js";
 import { refreshQueue } from "../approvals/queue.js";
+import { Drafts } from "../drafts/page.js";
 import { NewAgent } from "../fleet/new-agent.js";
 import { AgentSwitches } from "../fleet/switches.js";
 import { agentLink, eventLink, go } from "../shell/route.js";
+import { TimeTravel } from "../time/page.js";
+import { Tree } from "../tree/page.js";
 import { Button } from "../ui/button.js";
 import { showDialog } from "../ui/dialog.js";
 import { Status, toneOf } from "../ui/facts.js";
 import { compact, counted, dollars } from "../ui/format.js";
 import { Icon } from "../ui/icon.js";
 import { useKeys } from "../ui/keys.js";
-import { lazy } from "../ui/lazy.js";
 import { Empty, Loaded, Notice } from "../ui/states.js";
 import { html, useLayoutEffect } from "../ui/view.js";
+import { Chat } from "./chat.js";
 import { useUnrecorded } from "./outbox.js";
+import { Panels } from "./panels.js";
 import { useTrajectory } from "./trajectory.js";
-
-const Chat = lazy("Chat", () => import("./chat.js"));
-const Panels = lazy("Panels", () => import("./panels.js"));
-const TimeTravel = lazy("TimeTravel", () => import("../time/page.js"));
-const Tree = lazy("Tree", () => import("../tree/page.js"));
-const Drafts = lazy("Drafts", () => import("../drafts/page.js"));
 
 const VIEWS = [
   { view: undefined, title: "Chat", icon: "message-square" },

@@ -2,23 +2,20 @@ import { AgentPage } from "../agent/page.js";
 import { gateway } from "../api/gateway.js";
 import { useResource } from "../api/resource.js";
 import { session } from "../api/session.js";
+import { ApprovalsPage } from "../approvals/page.js";
 import { useQueue } from "../approvals/queue.js";
+import { EvalsPage } from "../evals/page.js";
+import { RunPage } from "../evals/run.js";
+import { ExperimentPage, ExperimentsPage } from "../experiments/page.js";
+import { FleetPage } from "../fleet/page.js";
 import { Button } from "../ui/button.js";
 import { closeDialog, Dialogs } from "../ui/dialog.js";
-import { lazy } from "../ui/lazy.js";
 import { Empty, Failure, Loaded } from "../ui/states.js";
 import { Toasts } from "../ui/toasts.js";
 import { html, useErrorBoundary, useLayoutEffect } from "../ui/view.js";
 import { route } from "./route.js";
 import { SignIn } from "./sign-in.js";
 import { TopBar } from "./top-bar.js";
-
-const FleetPage = lazy("FleetPage", () => import("../fleet/page.js"));
-const ApprovalsPage = lazy("ApprovalsPage", () => import("../approvals/page.js"));
-const EvalsPage = lazy("EvalsPage", () => import("../evals/page.js"));
-const RunPage = lazy("RunPage", () => import("../evals/run.js"));
-const ExperimentsPage = lazy("ExperimentsPage", () => import("../experiments/page.js"));
-const ExperimentPage = lazy("ExperimentPage", () => import("../experiments/page.js"));
 
 const TITLES = { approvals: "Approvals", evals: "Evals", experiments: "Experiments" };
 
