@@ -6,15 +6,17 @@ from concurrent.futures import wait
 from uuid import uuid4
 
 import pytest
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from perennial.core.errors import Unavailable
+from perennial.local.kafka import Kafka
 from perennial.local.server import LOOPBACK
 from perennial.log import groups
 from perennial.log.admin import Admin
 from perennial.log.put_off import PutOff
 from perennial.settings import Settings
-from tests import forked
+from tests import forked, servers
 from tests.log.relay import FIND_COORDINATOR, LIST_OFFSETS, relay_to
 
 
@@ -49,6 +51,15 @@ async def test_a_put_off_command_outlasts_an_end_that_is_behind_and_a_lost_one_h
 
     monkeypatch.setattr("perennial.log.kafka.LAG_SECONDS", 0)
     assert await PutOff(kafka, 1, positions).inherited() == []
+
+
+def test_the_first_question_about_a_group_is_answered_on_a_new_cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(groups, "TIMEOUT", 60)
+    with servers.running(Kafka(tmp_path)) as broker:
+        try:
+            assert groups.Groups(Settings(kafka=broker.address)).describe("nobody") is None
+        except KafkaException as error:  # The coordinator may answer that it is still loading.
+            assert "COORDINATOR" in error.args[0].name()
 
 
 async def ask_a_slow_coordinator(kafka):

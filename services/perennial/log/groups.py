@@ -4,8 +4,9 @@ librdkafka aborts the process if an admin request to a group's coordinator times
 up (its issue 4605). So the offsets that services keep go through a consumer, and no other request is let time out.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -75,16 +76,20 @@ class Groups:
     def _ask(self, call: Callable[..., dict[str, Future[Any]]], about: object, **options: bool) -> Any:
         for answered in [each for each in list(_unanswered) if each.done()]:
             _unanswered.pop(answered, None)
-        if len(_unanswered) < _MOST_UNANSWERED:
+        if len(set(map(id, list(_unanswered.values())))) < _MOST_UNANSWERED:
             client, self._admin = self._admin, None
             client = AdminClient(kafka_config(self._settings, "admin")) if client is None else client
-            [answer] = call(client, [about], request_timeout=_LONGEST_REQUEST, **options).values()
-            if wait([answer], TIMEOUT).done:
-                result = answer.result()
-                client.poll(0)
-                self._admin = client
-                return result
-            _unanswered[answer] = client
+            # A new cluster has no coordinator until it is first asked for one, and librdkafka does not ask again.
+            asked: list[Future[Any]] = []
+            for _ in range(math.ceil(TIMEOUT)):
+                asked += call(client, [about], request_timeout=_LONGEST_REQUEST, **options).values()
+                _unanswered[asked[-1]] = client
+                for answer in wait(asked, 1, FIRST_COMPLETED).done:
+                    _unanswered.pop(answer, None)
+                    result = answer.result()
+                    client.poll(0)
+                    self._admin = client
+                    return result
         raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
 
     @contextmanager
