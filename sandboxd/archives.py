@@ -22,6 +22,13 @@ class _Member(tarfile.TarInfo):
         return member
 
 
+def lack_of_filters() -> str | None:
+    """Debian 12's own Python is 3.11.2."""
+    if hasattr(tarfile, "data_filter"):
+        return None
+    return "Sandboxes need Python 3.11.4 or later, since earlier ones cannot unpack an archive safely."
+
+
 @contextmanager
 def open_archive(source: IO[bytes], mode: Literal["r:", "r:*"]) -> Iterator[tarfile.TarFile]:
     """All its headers are read first. A size below zero would send tarfile back to the same one for ever."""

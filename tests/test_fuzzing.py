@@ -1,5 +1,6 @@
 """The fuzz targets on their seeds, on the inputs that once broke them, and on a few mutations."""
 
+import os
 import re
 import socket
 from contextlib import suppress
@@ -11,6 +12,7 @@ from bench.fuzz import targets
 from bench.fuzz.fence import scratch
 from bench.fuzz.harness import Finding, Target
 from bench.fuzz.mutations import mutated
+from sandboxd.archives import lack_of_filters
 
 
 def run(target, data):
@@ -22,6 +24,8 @@ def run(target, data):
 
 @pytest.mark.parametrize("name", targets.NAMES)
 def test_a_parser_keeps_its_property(name):
+    if name == "archives" and os.geteuid() and (lack := lack_of_filters()):
+        pytest.skip(lack)
     target, random = targets.load(name), Random(name)
     mutations = [mutated(random.choice(target.seeds), random) for _ in range(10)]
     assert sum(run(target, seed) for seed in target.seeds) >= len(target.seeds) / 2

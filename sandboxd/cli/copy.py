@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 from sandboxd import Client, NotFound, Sandbox, SandboxError
+from sandboxd.archives import lack_of_filters
 from sandboxd.errors import TooLarge
 
 _REMOTE = re.compile(r"([a-z0-9][a-z0-9-]*):(.*)", re.DOTALL)
@@ -22,7 +23,7 @@ async def copy(client: Client, source: str, target: str) -> None:
             raise SandboxError("Exactly one side must be in a sandbox, written ID:PATH.")
     except OSError as error:
         raise SandboxError(f"{error.filename}: {error.strerror}.") from None
-    except tarfile.FilterError as error:
+    except tarfile.TarError as error:
         raise SandboxError(f"The copy stopped, because {error}.") from None
 
 
@@ -44,6 +45,8 @@ async def _copy_out(sandbox: Sandbox, source: str, target: Path) -> None:
         content = await sandbox.read(source)
         (target / PurePosixPath(source).name if target.is_dir() else target).write_bytes(content)
         return
+    if lack := lack_of_filters():
+        raise SandboxError(lack)
     with tempfile.TemporaryFile() as spool:
         await sandbox.download(source, spool)
         spool.seek(0)

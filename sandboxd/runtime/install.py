@@ -14,6 +14,7 @@ from io import BytesIO
 from pathlib import Path
 from urllib.request import urlopen
 
+from sandboxd.archives import lack_of_filters
 from sandboxd.errors import SandboxError
 from sandboxd.runtime.tools import CRIU_VERSION, RUN, RUNC_VERSION, Tools
 
@@ -40,6 +41,8 @@ def install(tools: Tools, mirror: str | None, say: Callable[[str], object]) -> N
         raise SandboxError(
             "This needs root on Debian or Ubuntu. docs/sandboxd/hosts.md lists what it installs."
         )
+    if lack := lack_of_filters():
+        raise SandboxError(lack)
     tools.folder.mkdir(parents=True, exist_ok=True)
     with (tools.folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -9,6 +9,7 @@ from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
+from sandboxd.archives import lack_of_filters
 from sandboxd.errors import SandboxError
 
 CRIU_VERSION, RUNC_VERSION = "4.2.1", "1.4.1"
@@ -48,6 +49,8 @@ class Tools:
             return f"Sandboxes need Linux, and this is {platform.system()}."
         if os.geteuid():
             return "Sandboxes need root."
+        if lack := lack_of_filters():
+            return lack
         if absent := [str(each) for each in (self.criu, self.runc, "mkfs.ext4") if not shutil.which(each)]:
             return f"Sandboxes need {', '.join(Path(each).name for each in absent)}. Run `sandboxd install`."
         return None

@@ -4,9 +4,12 @@ import subprocess
 from pathlib import Path
 from uuid import uuid4
 
+import pytest
+
 from sandboxd.runtime import cgroup
 
 
+@pytest.mark.root
 def test_on_v2_processes_are_frozen_thawed_and_killed(monkeypatch):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     monkeypatch.setattr(
