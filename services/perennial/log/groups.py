@@ -76,20 +76,21 @@ class Groups:
     def _ask(self, call: Callable[..., dict[str, Future[Any]]], about: object, **options: bool) -> Any:
         for answered in [each for each in list(_unanswered) if each.done()]:
             _unanswered.pop(answered, None)
-        if len(set(map(id, list(_unanswered.values())))) < _MOST_UNANSWERED:
-            client, self._admin = self._admin, None
-            client = AdminClient(kafka_config(self._settings, "admin")) if client is None else client
-            # A new cluster has no coordinator until it is first asked for one, and librdkafka does not ask again.
-            asked: list[Future[Any]] = []
-            for _ in range(math.ceil(TIMEOUT)):
-                asked += call(client, [about], request_timeout=_LONGEST_REQUEST, **options).values()
-                _unanswered[asked[-1]] = client
-                for answer in wait(asked, 1, FIRST_COMPLETED).done:
-                    _unanswered.pop(answer, None)
-                    result = answer.result()
-                    client.poll(0)
-                    self._admin = client
-                    return result
+        if len(set(_unanswered.values())) >= _MOST_UNANSWERED:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        client, self._admin = self._admin, None
+        client = AdminClient(kafka_config(self._settings, "admin")) if client is None else client
+        # A new cluster has no coordinator until it is first asked for one, and librdkafka does not ask again.
+        asked: list[Future[Any]] = []
+        for _ in range(math.ceil(TIMEOUT)):
+            asked += call(client, [about], request_timeout=_LONGEST_REQUEST, **options).values()
+            _unanswered[asked[-1]] = client
+            if done := wait(asked, 1, FIRST_COMPLETED).done:
+                _unanswered.pop(answer := done.pop(), None)
+                result = answer.result()
+                client.poll(0)
+                self._admin = client
+                return result
         raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
 
     @contextmanager
